@@ -1,0 +1,1 @@
+"""The shipped configs. Each module holds a `get_config(preset)`."""

@@ -1,0 +1,1 @@
+"""Comparisons with PyTorch. Run them from the checkout; they do not ship."""

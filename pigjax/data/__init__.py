@@ -1,0 +1,1 @@
+"""From lists of clips to batches on the device."""
