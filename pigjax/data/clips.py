@@ -1,0 +1,105 @@
+"""A labelled span of a video, and what a list of them holds: classes and duplicates."""
+
+import hashlib
+import math
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pigjax.errors import UserError
+
+SPLITS = ("train", "validation", "test", "new_pen")
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path  # Absolute.
+    name: str  # The path as users see it: relative to their folder or table, with forward slashes.
+    label: str
+    start_s: float = 0.0
+    stop_s: float = math.inf
+    group: str = ""
+    split: str = ""  # One of SPLITS, or empty while unassigned.
+    digest: str = ""  # Of the whole file's content; empty if unknown.
+
+    @property
+    def held_out(self) -> bool:
+        return self.split not in ("", "train")
+
+    def __str__(self) -> str:
+        whole = (self.start_s, self.stop_s) == (0, math.inf)
+        return self.name if whole else f"{self.name} ({self.start_s:.10g} to {self.stop_s:.10g} s)"
+
+
+def name_key(name: str) -> str:
+    """Equal for labels or groups that differ only in case, spacing or Unicode normal form."""
+    return " ".join(unicodedata.normalize("NFD", name).casefold().split())
+
+
+def first_few(items: Iterable[object], limit: int = 5) -> str:
+    """A list short enough for a message."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def class_names(clips: Sequence[Clip]) -> list[str]:
+    """The sorted classes of clips that a model can be trained on."""
+    layout = (
+        "Put each video in a folder named after its class, as in DATA/feeding/clip1.mp4, "
+        "or list the videos in a table with the columns path and label."
+    )
+    if unlabelled := [clip for clip in clips if not clip.label]:
+        raise UserError(f"No class is given for {first_few(unlabelled)}. {layout}")
+    classes = {clip.label for clip in clips if not clip.held_out}
+    if unknown := {clip.label: clip for clip in clips if clip.label not in classes}:
+        cases = (f"{label!r} ({clip}, in {clip.split})" for label, clip in unknown.items())
+        raise UserError(
+            f"Unknown class, with no training clips: {first_few(cases)}. "
+            f"The training classes are: {', '.join(sorted(classes)) or 'none'}. "
+            "Correct the name, add training clips or remove the class."
+        )
+    if len(classes) < 2:
+        found = f"only {classes.pop()!r}" if classes else "none"
+        raise UserError(f"Training needs at least two classes, and the data has {found}. {layout}")
+    return sorted(classes)
+
+
+def duplicates(clips: Sequence[Clip]) -> list[list[Clip]]:
+    """Sets of clips with the same content and span. They need their digests."""
+    alike = defaultdict(list)
+    for clip in clips:
+        if clip.digest:
+            alike[clip.digest, clip.start_s, clip.stop_s].append(clip)
+    return [copies for copies in alike.values() if len(copies) > 1]
+
+
+def with_digests(clips: Sequence[Clip], cache_dir: Path | None = None) -> list[Clip]:
+    """Hashes each file once, and with `cache_dir` not again until it changes."""
+    import joblib  # Slow to import, and prediction needs no digests.
+
+    hash_file = joblib.Memory(cache_dir, verbose=0).cache(_hash_file)
+    # The first use of a cache records the function's source, which threads must not race to do.
+    hash_file.check_call_in_cache("", ())
+
+    def digest(path: Path) -> str:
+        try:
+            stat = path.stat()
+            version = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            return hash_file(str(path), version) if stat.st_size else ""
+        except (OSError, ValueError):
+            return ""  # The video reader names the file and the cause.
+
+    paths = list({clip.path for clip in clips})
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        digests = dict(zip(paths, pool.map(digest, paths), strict=True))
+    return [replace(clip, digest=digests[clip.path]) for clip in clips]
+
+
+def _hash_file(path: str, version: tuple[int, ...]) -> str:
+    """`version` is here only to be part of the cache's key."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
