@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
 
@@ -18,3 +19,10 @@ def real_data():
     if not folder:
         pytest.skip("set PIGJAX_REAL_DATA to the folder of real videos")
     return Path(folder)
+
+
+@pytest.fixture
+def exact_arithmetic():
+    """Keeps a GPU from rounding float32 products to TF32."""
+    with jax.default_matmul_precision("highest"):
+        yield

@@ -1,0 +1,66 @@
+"""PMB-SCN: a SlowFast network of two-convolution residual blocks (Li et al., 2020, Table 3)."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from pigjax.models.blocks import ConvNorm, Stem, stage
+
+SLOWDOWN = 4  # The slow pathway sees every fourth frame of the fast one.
+SLOW_TAPS = (1, 1, 3, 3)  # Frames that a slow convolution spans, in res2 to res5.
+STRIDES = (1, 2, 2, 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """Blocks in res2 to res5, and each pathway's widths in conv1 and res2 to res5."""
+
+    depths: tuple[int, ...]
+    slow: tuple[int, ...]
+    fast: tuple[int, ...]
+
+
+class Level(nnx.Module):
+    """One stage of both pathways, after the lateral connection from fast to slow."""
+
+    def __init__(self, shape: Architecture, index: int, *, rngs: nnx.Rngs) -> None:
+        (slow_in, slow_out), (fast_in, fast_out) = shape.slow[index:][:2], shape.fast[index:][:2]
+        depth, stride, lateral = shape.depths[index], STRIDES[index], 2 * fast_in
+        self.lateral = ConvNorm(fast_in, lateral, (5, 1, 1), (SLOWDOWN, 1, 1), rngs=rngs)
+        self.slow = stage(
+            slow_in + lateral, slow_out, depth, taps=SLOW_TAPS[index], stride=stride, rngs=rngs
+        )
+        self.fast = stage(fast_in, fast_out, depth, taps=3, stride=stride, rngs=rngs)
+
+    def __call__(self, slow: jax.Array, fast: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # The paper's text says "addition", but only concatenation gives its parameter counts.
+        slow = jnp.concatenate([slow, nnx.relu(self.lateral(fast))], axis=-1)
+        return self.slow(slow), self.fast(fast)
+
+
+class SlowFast(nnx.Module):
+    """Classifies normalised clips. It computes in the clips' dtype; weights stay float32."""
+
+    def __init__(
+        self, shape: Architecture, classes: int, *, dropout: float, rngs: nnx.Rngs
+    ) -> None:
+        self.slow_stem = Stem(shape.slow[0], taps=1, rngs=rngs)
+        self.fast_stem = Stem(shape.fast[0], taps=5, rngs=rngs)
+        self.levels = nnx.List(Level(shape, index, rngs=rngs) for index in range(len(shape.depths)))
+        self.dropout = nnx.Dropout(dropout)
+        self.head = nnx.Linear(
+            shape.slow[-1] + shape.fast[-1],
+            classes,
+            kernel_init=nnx.initializers.normal(0.01),
+            rngs=rngs,
+        )
+
+    def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
+        """[B, T, H, W, 3] to float32 logits, [B, classes]. Training needs the key."""
+        slow, fast = self.slow_stem(clips[:, ::SLOWDOWN]), self.fast_stem(clips)
+        for level in self.levels:
+            slow, fast = level(slow, fast)
+        pooled = [x.mean((1, 2, 3), dtype=jnp.float32) for x in (slow, fast)]
+        return self.head(self.dropout(jnp.concatenate(pooled, axis=-1), rngs=dropout_key))

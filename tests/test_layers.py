@@ -1,0 +1,75 @@
+"""The fast layers against plain ones, values and gradients."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+from pigjax.models.conv import Plan, choose_plan, convolve
+from pigjax.models.pool import max_pool
+
+pytestmark = pytest.mark.usefixtures("exact_arithmetic")
+
+LAYERS = {
+    "fast stem": ((5, 7, 7, 3, 8), (1, 2, 2)),
+    "slow stem": ((1, 7, 7, 3, 16), (1, 2, 2)),
+    "temporal": ((3, 3, 3, 8, 8), (1, 1, 1)),
+    "strided": ((3, 3, 3, 8, 16), (1, 2, 2)),
+    "shortcut": ((1, 1, 1, 8, 16), (1, 2, 2)),
+    "lateral": ((5, 1, 1, 8, 16), (4, 1, 1)),
+}
+
+
+def random(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def plain_convolution(x, kernel, strides):
+    padding = [(size // 2, size // 2) for size in kernel.shape[:3]]
+    return jax.lax.conv_general_dilated(
+        x, kernel, strides, padding, dimension_numbers=("NTHWC", "THWIO", "NTHWC")
+    )
+
+
+def assert_same_with_gradients(fast, plain, *inputs):
+    def value_and_gradients(function, *inputs):
+        y, pull_back = jax.vjp(function, *inputs)
+        return y, *pull_back(random(*y.shape))
+
+    run = jax.jit(value_and_gradients, static_argnums=0)
+    for actual, expected in zip(run(fast, *inputs), run(plain, *inputs), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("plan", [Plan(True, 1), Plan(True, 2), Plan(False, 4)], ids=str)
+@pytest.mark.parametrize("layer", LAYERS)
+def test_every_plan_is_the_plain_convolution(layer, plan):
+    kernel, strides = LAYERS[layer]
+    assert_same_with_gradients(
+        functools.partial(convolve, strides=strides, plan=plan),
+        functools.partial(plain_convolution, strides=strides),
+        random(2, 6, 7, 16, kernel[3]),
+        random(*kernel),
+    )
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_chosen_plan_fits_any_width(layer, backend):
+    kernel, strides = LAYERS[layer]
+    for width in [1, 7, 12, 15, 30, 56]:
+        x = random(1, 4, 3, width, kernel[3])
+        plan = choose_plan(x.shape, kernel, strides, backend)
+        fast = functools.partial(convolve, strides=strides, plan=plan)
+        plain = functools.partial(plain_convolution, strides=strides)
+        assert jax.eval_shape(fast, x, random(*kernel)) == jax.eval_shape(plain, x, random(*kernel))
+
+
+@pytest.mark.parametrize("size", [(8, 6), (7, 5), (1, 2)])
+def test_max_pool_is_the_plain_one_even_with_ties(size):
+    plain = functools.partial(
+        nnx.max_pool, window_shape=(1, 3, 3), strides=(1, 2, 2), padding=((0, 0), (1, 1), (1, 1))
+    )
+    assert_same_with_gradients(max_pool, plain, random(2, 3, *size, 4).round())
