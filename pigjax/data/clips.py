@@ -35,8 +35,8 @@ class Clip:
 
 
 def name_key(name: str) -> str:
-    """Equal for labels or groups that differ only in case, spacing or Unicode normal form."""
-    return " ".join(unicodedata.normalize("NFD", name).casefold().split())
+    """Equal for names that differ only in case, spacing, Unicode form or a final period."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def first_few(items: Iterable[object], limit: int = 5) -> str:

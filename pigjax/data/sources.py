@@ -72,10 +72,11 @@ def _table_clips(table: Path) -> list[Clip]:
         raise UserError(f"{table} lists no clips below its header.")
     if ("start_s" in rows[0].cells) != ("stop_s" in rows[0].cells):
         raise UserError(f"{table} has only one of the columns start_s and stop_s. Give both.")
+    clips = [_row_clip(row) for row in rows]
     ungrouped = [row for row in rows if not row["group"]]
     if 0 < len(ungrouped) < len(rows):
         raise ungrouped[0].error("the group is empty. Give every row a group, or none.")
-    return [_row_clip(row) for row in rows]
+    return clips
 
 
 def _row_clip(row: Row) -> Clip:

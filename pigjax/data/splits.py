@@ -63,8 +63,8 @@ def assign_splits(
 
     tested = {clip.label for clip in result if clip.split == "test"}
     if tested and (untested := sorted({clip.label for clip in result} - tested)):
-        cause = "the given test clips have none" if "test" in given else "training needs them all"
-        warnings.append(f"Not tested: {first_few(untested, 20)}. Of these clips, {cause}.")
+        cause = "the given test split lacks them" if "test" in given else "too few groups or clips"
+        warnings.append(f"Classes that are not tested ({cause}): {first_few(untested, 20)}.")
     return Split(result, kind, tuple(warnings))
 
 

@@ -6,6 +6,7 @@ import difflib
 import io
 import math
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -88,21 +89,21 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 
 def parse_seconds(text: str, decimal_mark: str = ".") -> float:
-    """Reads 75.5, 75,5, 0:01:15.5 or 1:15.5. The mark settles only the likes of 1,234."""
+    """Reads 75.5, 75,5 s, 0:01:15.5 or 1:15.5. The mark settles only the likes of 1,234."""
     advice = "Write seconds, as 75.5, or hours:minutes:seconds, as 0:01:15.5."
-    if clock := _CLOCK.fullmatch(text):
+    number = re.sub(r"\s*(s|secs?|seconds?)$", "", _plain(text))
+    if clock := _CLOCK.fullmatch(number):
         hours, minutes, seconds = clock.groups()
         if hours is None and seconds.isdigit():
             raise ValueError(f"{text!r} could be minutes:seconds or hours:minutes. {advice}")
         whole_minutes = int(hours or 0) * 60 + int(minutes)
         # Rounded so that a time has one value, however it is written.
         return round(whole_minutes * 60 + float(seconds.replace(",", ".")), 9)
-    number = text
-    if unclear := _DECIMAL_OR_THOUSANDS.fullmatch(text):
+    if unclear := _DECIMAL_OR_THOUSANDS.fullmatch(number):
         if unclear[1] != decimal_mark:
             raise ValueError(f"{text!r} could have a decimal or a thousands mark. {advice}")
-    elif grouped := _GROUPED_DIGITS.fullmatch(text):
-        number = text.replace(grouped[1], "")
+    elif grouped := _GROUPED_DIGITS.fullmatch(number):
+        number = number.replace(grouped[1], "")
     try:
         value = float(number.replace(",", "."))
     except ValueError:
@@ -127,7 +128,12 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
 
 def keyword(text: str) -> str:
     """What is left of a name without case and punctuation: 'Start (s)' matches 'start_s'."""
-    return re.sub(r"[\W_]", "", text.casefold())
+    return re.sub(r"[\W_]", "", _plain(text))
+
+
+def _plain(text: str) -> str:
+    """In lower case, and without the full-width forms that East Asian keyboards type."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _escape(cell: object) -> object:
