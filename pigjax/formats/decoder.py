@@ -122,7 +122,8 @@ class Decoder:
         self.failed_at_end += 1
         # Later timestamps reveal a loss, except at the very start and where frames are counted.
         # A recording that merely begins between keyframes has lost nothing.
-        if self.fps if self._count else packet.is_keyframe and not self._file.is_raw:
+        takes_time = self.fps if self._count else self._file.is_indexed_start(packet)
+        if takes_time:
             yield Stamped(self._stamp(packet.pts), None)
 
     def _stamp(self, ticks: int | None) -> float | None:

@@ -18,6 +18,7 @@ T = TypeVar("T")
 MIN_GAP_S = 0.75
 MIN_GAP_FRAMES = 4
 
+_TINY_S = 1e-6
 _STRAY_S = 10  # A timestamp this far from two neighbours that agree is wrong.
 
 
@@ -60,19 +61,21 @@ class Timeline:
         frames = _sort_stamps(_drop_stray_stamps(self._decoder.frames(self._wants_stamps)))
         before: deque[float] = deque(maxlen=2)  # The latest spacings of frames.
         step_s = 0.0
-        for window in _windows(self._timed(frames), 4):
+        for window in _windows(self._timed(frames), 3):
             start_s, frame = window[0]
             steps = [later.time_s - earlier.time_s for earlier, later in pairwise(window)]
             usual_s = min(before or steps[1:] or steps or [self._default_step_s()])
             step_s = steps[0] if steps else usual_s
-            self.end_s = window[1].time_s if steps else start_s + step_s
+            self.end_s = window[1].time_s if steps else _tidy(start_s + step_s)
             if steps and window[1].frame.near_damage:
                 longest_s = 1.5 * usual_s
             else:
-                longest_s = max(MIN_GAP_S, MIN_GAP_FRAMES * max(usual_s, min(steps[1:], default=0)))
+                beside_s = max([*before][-1:] + steps[1:], default=step_s)
+                longest_s = max(MIN_GAP_S, MIN_GAP_FRAMES * beside_s)
             if step_s > longest_s:
-                yield Shown(start_s, start_s + usual_s, frame.picture)
-                yield Shown(start_s + usual_s, self.end_s, None)
+                lost_from_s = _tidy(start_s + usual_s)
+                yield Shown(start_s, lost_from_s, frame.picture)
+                yield Shown(lost_from_s, self.end_s, None)
             else:
                 yield Shown(start_s, self.end_s, frame.picture)
             before.append(step_s)
@@ -90,20 +93,31 @@ class Timeline:
         return offset_s is None or self._wanted(first_s + offset_s, last_s + offset_s)
 
     def _timed(self, frames: Iterable[Stamped]) -> Iterator[_Timed]:
-        """Follows the timestamps. Where one is absent or goes back, keeps the latest pace."""
-        time_s: float | None = None
+        """Follows the timestamps, and keeps the latest pace where they give no guidance."""
+        time_s = -math.inf
+        last_stamp_s, since_stamp = math.inf, 0
         steps: deque[float] = deque(maxlen=2)
         for frame in frames:
             stamp_s = frame.stamp_s
-            expected_s = 0.0 if time_s is None else time_s + min(steps or [self._stated_step_s])
-            if stamp_s is None:
-                time_s = expected_s
-            elif time_s is None or self._offset_s is None or stamp_s + self._offset_s <= time_s:
-                self._offset_s, time_s = expected_s - stamp_s, expected_s
+            since_stamp += 1
+            step_s = min(steps or [self._default_step_s()])
+            if stamp_s is None or stamp_s == last_stamp_s:
+                time_s = max(0.0, time_s + step_s)
             else:
-                steps.append(stamp_s + self._offset_s - time_s)
-                time_s = stamp_s + self._offset_s
-            yield _Timed(time_s, frame)
+                if self._offset_s is None or stamp_s < last_stamp_s:  # The start, or a join.
+                    self._offset_s = max(0.0, time_s + step_s) - stamp_s
+                else:
+                    steps.append((stamp_s - last_stamp_s) / since_stamp)
+                # Time rises even where the guessed pace has run ahead of the timestamps.
+                stamped_s = stamp_s + self._offset_s
+                time_s = stamped_s if stamped_s > time_s + _TINY_S else time_s + step_s / 4
+                last_stamp_s, since_stamp = stamp_s, 0
+            yield _Timed(_tidy(time_s), frame)
+
+
+def _tidy(time_s: float) -> float:
+    """Drops floating-point dust, so that 25 frames at 25 fps last exactly 1 s."""
+    return round(time_s, 9)
 
 
 def _drop_stray_stamps(frames: Iterable[Stamped]) -> Iterator[Stamped]:

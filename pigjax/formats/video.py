@@ -126,7 +126,7 @@ def read_spans(
         for shown in timeline:
             while waiting and waiting[0].start_s < _last_moment(shown):
                 active.append(waiting.popleft())
-            source = shown.picture and _Source(shown.picture, encode)
+            source = _Source(shown.picture, encode) if shown.picture else None
             results = [sampler.take(shown, source) for sampler in active]
             active = [s for s, result in zip(active, results, strict=True) if result is None]
             yield from filter(None, results)

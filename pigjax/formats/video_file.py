@@ -22,6 +22,7 @@ _DEMUXERS = (
     "aac,flac,mp3,wav"  # Sound, to be refused by its proper name.
 )
 _STILL_IMAGE_BRANDS = (b"avif", b"heic", b"heix", b"mif1")  # Photos in MP4's container.
+_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _MAX_READ_FAILURES = 100
 
 
@@ -51,7 +52,7 @@ class VideoFile:
         self.path = path
         self.stream = max(streams, key=lambda stream: stream.width * stream.height)
         self.tick_s = float(self.stream.time_base or 0)
-        self.is_raw = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        self.is_raw = bool(container.format.flags & _NO_TIMESTAMPS)
         self._container = container
         self._head = head
         self._reached_s: dict[int, float] = {}  # Where the packets of each stream end.
@@ -74,6 +75,13 @@ class VideoFile:
                 return
             except av.FFmpegError:
                 failures += 1
+
+    def is_indexed_start(self, packet: av.Packet) -> bool:
+        """Whether the index lists this as the first keyframe. Damage clears the packet's flag."""
+        entries = self.stream.index_entries
+        if self.is_raw or not len(entries):
+            return False
+        return entries[0].is_keyframe and entries[0].timestamp in (packet.dts, packet.pts)
 
     def cut_off_s(self) -> float:
         """After the last packet: how much more the header promised, if the file was cut off.
@@ -123,6 +131,7 @@ def open_video(path: PathLike) -> Iterator[VideoFile]:
         # Guessed timestamps are wrong with B-frames. And AVI numbers its frames by counting,
         # so only reading by its index ("sortdts") keeps the time right after damage.
         "fflags": "-genpts+sortdts",
+        "correct_ts_overflow": "0",  # It would turn a step back at a join into a day's wait.
     }
     try:
         container = av.open(ffmpeg_name(path), container_options=options, metadata_errors="replace")
