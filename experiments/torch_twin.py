@@ -24,8 +24,10 @@ def conv_norm(
 
 
 def stem(width: int, taps: int) -> nn.Sequential:
-    layers = conv_norm(3, width, (taps, 7, 7), (1, 2, 2))
-    return layers.append(nn.ReLU(inplace=True)).append(nn.MaxPool3d((1, 3, 3), (1, 2, 2), (0, 1, 1)))
+    layers = nn.Sequential(OrderedDict(first=conv_norm(3, width, (taps, 7, 7), (1, 2, 2))))
+    return layers.append(nn.ReLU(inplace=True)).append(
+        nn.MaxPool3d((1, 3, 3), (1, 2, 2), (0, 1, 1))
+    )
 
 
 class Block(nn.Module):
@@ -88,11 +90,13 @@ def optimizer(
 def to_torch(*states: Any) -> dict[str, torch.Tensor]:
     """pigjax's weights, statistics or gradients, under PyTorch's names and in its layouts."""
     names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-    axes = {1: (0,), 2: (1, 0), 5: (4, 3, 0, 1, 2)}
+    axes = {1: (0,), 2: (1, 0), 5: (0, 4, 3, 1, 2)}
     tensors = {}
     for state in states:
         for path, value in jax.tree.leaves_with_path(state):
-            *modules, name = (str(key.key) for key in path if getattr(key, "key", "layers") != "layers")
+            *modules, name = (
+                str(key.key) for key in path if getattr(key, "key", "layers") != "layers"
+            )
             array = np.asarray(value).transpose(axes[value.ndim])
             tensors[".".join([*modules, names.get(name, name)])] = torch.tensor(array).contiguous()
     return tensors

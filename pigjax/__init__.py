@@ -1,6 +1,25 @@
-"""Pig behaviour recognition from video."""
+"""Pig behaviour recognition from video.
+
+`pigjax.train(config, workdir)` trains and tests a model, and `pigjax.load(workdir)` opens it.
+"""
 
 import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pigjax.inference.classifier import Classifier as load  # noqa: N813
+    from pigjax.workflows import train
+
+__all__ = ["load", "train"]
 
 # Lets an editable install find `pigjax.configs` and `pigjax.datasets` from inside the checkout.
 __path__ = pkgutil.extend_path(__path__, __name__)
+
+_HOMES = {"load": "pigjax.inference.classifier:Classifier", "train": "pigjax.workflows:train"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports JAX only once it is needed, which keeps the command line quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pigjax' has no attribute {name!r}")
+    return pkgutil.resolve_name(_HOMES[name])

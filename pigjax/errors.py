@@ -3,3 +3,9 @@
 
 class UserError(Exception):
     """A mistake in the user's files or settings. The message names the place and the cause."""
+
+
+def require(holds: bool, setting: str, value: object, rule: str) -> None:
+    """Refuses a setting's value unless it keeps its rule."""
+    if not holds:
+        raise UserError(f"{setting} is {value!r}. It must be {rule}.")

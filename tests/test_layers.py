@@ -13,12 +13,12 @@ from pigjax.models.pool import max_pool
 pytestmark = pytest.mark.usefixtures("exact_arithmetic")
 
 LAYERS = {
-    "fast stem": ((5, 7, 7, 3, 8), (1, 2, 2)),
-    "slow stem": ((1, 7, 7, 3, 16), (1, 2, 2)),
-    "temporal": ((3, 3, 3, 8, 8), (1, 1, 1)),
-    "strided": ((3, 3, 3, 8, 16), (1, 2, 2)),
-    "shortcut": ((1, 1, 1, 8, 16), (1, 2, 2)),
-    "lateral": ((5, 1, 1, 8, 16), (4, 1, 1)),
+    "fast stem": ((8, 7, 7, 5, 3), (1, 2, 2)),
+    "slow stem": ((16, 7, 7, 1, 3), (1, 2, 2)),
+    "temporal": ((8, 3, 3, 3, 8), (1, 1, 1)),
+    "strided": ((16, 3, 3, 3, 8), (1, 2, 2)),
+    "shortcut": ((16, 1, 1, 1, 8), (1, 2, 2)),
+    "lateral": ((16, 1, 1, 5, 8), (4, 1, 1)),
 }
 
 
@@ -27,6 +27,7 @@ def random(*shape):
 
 
 def plain_convolution(x, kernel, strides):
+    kernel = kernel.transpose(3, 1, 2, 4, 0)
     padding = [(size // 2, size // 2) for size in kernel.shape[:3]]
     return jax.lax.conv_general_dilated(
         x, kernel, strides, padding, dimension_numbers=("NTHWC", "THWIO", "NTHWC")
@@ -43,14 +44,14 @@ def assert_same_with_gradients(fast, plain, *inputs):
         np.testing.assert_allclose(actual, expected, atol=1e-5 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("plan", [Plan(True, 1), Plan(True, 2), Plan(False, 4)], ids=str)
+@pytest.mark.parametrize("plan", [Plan(), Plan(2, 4), Plan(1, 2, matmul=True)], ids=str)
 @pytest.mark.parametrize("layer", LAYERS)
 def test_every_plan_is_the_plain_convolution(layer, plan):
     kernel, strides = LAYERS[layer]
     assert_same_with_gradients(
         functools.partial(convolve, strides=strides, plan=plan),
         functools.partial(plain_convolution, strides=strides),
-        random(2, 6, 7, 16, kernel[3]),
+        random(2, 8, 7, 16, kernel[4]),
         random(*kernel),
     )
 
@@ -60,7 +61,7 @@ def test_every_plan_is_the_plain_convolution(layer, plan):
 def test_the_chosen_plan_fits_any_width(layer, backend):
     kernel, strides = LAYERS[layer]
     for width in [1, 7, 12, 15, 30, 56]:
-        x = random(1, 4, 3, width, kernel[3])
+        x = random(1, 4, 3, width, kernel[4])
         plan = choose_plan(x.shape, kernel, strides, backend)
         fast = functools.partial(convolve, strides=strides, plan=plan)
         plain = functools.partial(plain_convolution, strides=strides)

@@ -46,6 +46,10 @@ def first_few(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def describe_loss(spans: Iterable[tuple[float, float]]) -> str:
+    return "no picture from " + first_few(f"{start:.2f} to {stop:.2f} s" for start, stop in spans)
+
+
 def class_names(clips: Sequence[Clip]) -> list[str]:
     """The sorted classes of clips that a model can be trained on."""
     layout = (

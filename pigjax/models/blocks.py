@@ -9,7 +9,7 @@ from pigjax.models.pool import max_pool
 
 
 class ConvNorm(nnx.Module):
-    """A convolution followed by batch norm, whose scale starts at `scale`."""
+    """A convolution, batch norm whose scale starts at `scale`, and by default a ReLU."""
 
     def __init__(
         self,
@@ -24,19 +24,21 @@ class ConvNorm(nnx.Module):
         self.conv = Conv(inputs, outputs, size, strides, rngs=rngs)
         self.norm = BatchNorm(outputs, scale=scale)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return self.norm(self.conv(x))
+    def __call__(
+        self, x: jax.Array, *, relu: bool = True, shortcut: jax.Array | None = None
+    ) -> jax.Array:
+        return self.norm(self.conv(x), shortcut, relu=relu)
 
 
-class Stem(ConvNorm):
+class Stem(nnx.Module):
     """conv1 and pool1, which leave a quarter of the height and width."""
 
     def __init__(self, width: int, taps: int, *, rngs: nnx.Rngs) -> None:
-        super().__init__(3, width, (taps, 7, 7), (1, 2, 2), rngs=rngs)
+        self.first = ConvNorm(3, width, (taps, 7, 7), (1, 2, 2), rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         # ReLU commutes with the maximum, and has a quarter of the work after it.
-        return nnx.relu(max_pool(super().__call__(x)))
+        return nnx.relu(max_pool(self.first(x, relu=False)))
 
 
 class Block(nnx.Module):
@@ -54,8 +56,8 @@ class Block(nnx.Module):
         )
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        residual = self.second(nnx.relu(self.first(x)))
-        return nnx.relu(residual + (x if self.shortcut is None else self.shortcut(x)))
+        shortcut = x if self.shortcut is None else self.shortcut(x, relu=False)
+        return self.second(self.first(x), shortcut=shortcut)
 
 
 def stage(
@@ -63,4 +65,6 @@ def stage(
 ) -> nnx.Sequential:
     """`depth` blocks, of which the first changes the width and strides in space."""
     first = Block(inputs, width, taps, stride, rngs=rngs)
-    return nnx.Sequential(first, *(Block(width, width, taps, 1, rngs=rngs) for _ in range(1, depth)))
+    return nnx.Sequential(
+        first, *(Block(width, width, taps, 1, rngs=rngs) for _ in range(1, depth))
+    )

@@ -1,7 +1,8 @@
-"""3D convolution, rewritten into the form that runs fastest on the device at hand.
+"""3D convolution, rewritten into the 2D form that runs fastest on the device at hand.
 
 Every form computes the same function from the same kernel, so weights move freely between devices.
-Clips are [B, T, H, W, C] and kernels [kt, kh, kw, C_in, C_out].
+Clips are [B, T, H, W, C]. Kernels are [C_out, kh, kw, kt, C_in], the order in which cuDNN reads
+them once time is folded, so that neither they nor their gradients are ever transposed.
 """
 
 import math
@@ -9,18 +10,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 
-Triple = tuple[int, int, int]
-Padding = list[tuple[int, int]]
+Triple = tuple[int, int, int]  # Time, height, width.
 
 
 class Plan(NamedTuple):
-    """How a convolution runs."""
+    """How a convolution runs.
 
-    fold_time: bool  # Time goes into the batch, and the convolution is 2D.
-    pack: int  # This many neighbouring output pixels of a row are computed as one wide pixel.
+    A narrow layer leaves the matrix units idle, so it computes the outputs of several neighbouring
+    `frames` and `pixels` of a row as the channels of one. `matmul` gathers patches and multiplies.
+    """
+
+    frames: int = 1
+    pixels: int = 1
+    matmul: bool = False
 
 
 class Conv(nnx.Module):
@@ -29,8 +33,8 @@ class Conv(nnx.Module):
     def __init__(
         self, inputs: int, outputs: int, size: Triple, strides: Triple, *, rngs: nnx.Rngs
     ) -> None:
-        he_normal = nnx.initializers.variance_scaling(2.0, "fan_in", "normal")
-        self.kernel = nnx.Param(he_normal(rngs.params(), (*size, inputs, outputs)))
+        he_normal = nnx.initializers.variance_scaling(2, "fan_in", "normal", in_axis=-1, out_axis=0)
+        self.kernel = nnx.Param(he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
         self.strides = strides
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -42,54 +46,84 @@ class Conv(nnx.Module):
 def choose_plan(
     clips: tuple[int, ...], kernel: tuple[int, ...], strides: Triple, backend: str
 ) -> Plan:
-    """Picks the plan for clips and a kernel of these shapes."""
-    taps, *_, outputs = kernel
-    wanted = 16 if backend == "cpu" else 64
-    pack = math.gcd(max(wanted // outputs, 1), clips[3] // strides[2])
-    if clips[3] % strides[2]:
-        pack = 1
-    return Plan(fold_time=backend == "cpu" or taps == 1, pack=pack)
+    """Picks the plan for clips and a kernel of these shapes, as profiles of whole steps favour."""
+    _, length, _, width, inputs = clips
+    outputs, _, _, taps, _ = kernel
+    on_cpu, is_stem = backend == "cpu", inputs <= 3
+    if is_stem:
+        frames = 4 if taps > 1 else 1
+        pixels = 1 if on_cpu else 2 if taps > 1 else 4
+    else:
+        frames, pixels = 1, max((16 if on_cpu else 64) // outputs, 1)
+    # A CPU convolution first transposes its kernel, which pays only over many positions.
+    few_positions = math.prod(clips[:4]) < 64 * outputs * math.prod(strides)
+    return Plan(
+        frames=_fitting(frames, length, strides[0]),
+        pixels=_fitting(pixels, width, strides[2]),
+        matmul=on_cpu and few_positions and not is_stem,
+    )
+
+
+def _fitting(pack: int, size: int, stride: int) -> int:
+    """The largest part of `pack` whose runs tile an axis."""
+    return 1 if size % stride else math.gcd(pack, size // stride)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> jax.Array:
-    """Convolves clips by the given plan. `plan.pack` times the stride must divide the width."""
-    batch, outputs = len(x), kernel.shape[-1]
-    padding = [(size // 2, size // 2) for size in kernel.shape[:3]]
-    if plan.pack > 1:
-        x = x.reshape(*x.shape[:3], -1, plan.pack * strides[2] * x.shape[-1])
-        kernel, padding[2] = _banded(kernel, strides[2], plan.pack)
-        strides = (strides[0], strides[1], 1)
-    if plan.fold_time:
-        x, kernel = _fold_time(x, kernel, strides[0])
-        y = jax.lax.conv_general_dilated(
-            x, kernel, strides[1:], padding[1:], dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
+    """Convolves clips by a plan, whose packs must divide the output's length and width."""
+    batch, (outputs, rows, columns, taps, _) = len(x), kernel.shape
+    time_stride, row_stride, column_stride = strides
+    row_padding, column_padding = (rows // 2, rows // 2), (columns // 2, columns // 2)
+
+    # Time goes into the batch, and each frame carries the neighbours it needs as channels.
+    if plan.frames > 1:
+        span = taps + (plan.frames - 1) * time_stride
+        kernel = _banded(kernel, 3, plan.frames, time_stride, span)
+    x = _unfold(x, 1, kernel.shape[3], plan.frames * time_stride, (taps // 2, taps // 2))
+    x, kernel = jax.lax.collapse(x, 0, 2), jax.lax.collapse(kernel, 3, 5)
+
+    # Runs of pixels become single pixels, which costs nothing: they are adjacent in memory.
+    if plan.pixels > 1:
+        run, reach = plan.pixels * column_stride, columns // 2
+        column_padding = (math.ceil(reach / run), (run - column_stride + reach) // run)
+        span, start = (sum(column_padding) + 1) * run, column_padding[0] * run - reach
+        kernel = _banded(kernel, 2, plan.pixels, column_stride, span, start)
+        x, kernel = (a.reshape(*a.shape[:2], -1, run * a.shape[3]) for a in (x, kernel))
+        column_stride = 1
+
+    if plan.matmul:
+        x = _unfold(x, 2, kernel.shape[2], column_stride, column_padding)
+        x = _unfold(x, 1, rows, row_stride, row_padding)
+        y = jax.lax.collapse(x, 0, 3) @ jax.lax.collapse(kernel, 1, 4).T
+        y = y.reshape(*x.shape[:3], -1)
     else:
         y = jax.lax.conv_general_dilated(
-            x, kernel, strides, padding, dimension_numbers=("NTHWC", "THWIO", "NTHWC")
+            x,
+            kernel,
+            (row_stride, column_stride),
+            (row_padding, column_padding),
+            dimension_numbers=("NHWC", "OHWI", "NHWC"),
         )
-    return y.reshape(batch, -1, y.shape[-3], y.shape[-2] * plan.pack, outputs)
+    y = y.reshape(batch, -1, y.shape[1], y.shape[2] * plan.pixels, plan.frames, outputs)
+    return jax.lax.collapse(jnp.moveaxis(y, 4, 2), 1, 3)
 
 
-def _fold_time(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, jax.Array]:
-    """Stacks temporal taps along the channels: [B T', H, W, kt C] and [kh, kw, kt C, C_out]."""
-    taps, frames = len(kernel), x.shape[1]
-    x = jnp.pad(x, [(0, 0), (taps // 2, taps // 2), (0, 0), (0, 0), (0, 0)])
-    shifted = [jax.lax.slice_in_dim(x, tap, tap + frames, stride, axis=1) for tap in range(taps)]
-    x = jax.lax.collapse(jnp.concatenate(shifted, axis=-1), 0, 2)
-    return x, jax.lax.collapse(jnp.moveaxis(kernel, 0, 2), 2, 4)
+def _unfold(x: jax.Array, axis: int, size: int, stride: int, padding: tuple[int, int]) -> jax.Array:
+    """Slides a window along `axis` and stacks its `size` taps along the channels."""
+    x = jnp.pad(x, [padding if each == axis else (0, 0) for each in range(x.ndim)])
+    reach = x.shape[axis] - size + 1
+    taps = [jax.lax.slice_in_dim(x, tap, tap + reach, stride, axis) for tap in range(size)]
+    return jnp.concatenate(taps, axis=-1)
 
 
-def _banded(kernel: jax.Array, stride: int, pack: int) -> tuple[jax.Array, tuple[int, int]]:
-    """The kernel for packed rows, [kt, kh, kw', pack stride C, pack C_out], and the rows' padding.
+def _banded(
+    kernel: jax.Array, axis: int, copies: int, stride: int, span: int, start: int = 0
+) -> jax.Array:
+    """Stacks copies of a kernel along its outputs, each `stride` further along a longer `axis`."""
 
-    Packing is a free reshape. The band's zeros cost arithmetic, but a layer with few channels
-    would leave the matrix units idle anyway.
-    """
-    size, span = kernel.shape[2], pack * stride
-    before = math.ceil(size // 2 / span)
-    after = (span - stride + size // 2) // span
-    block, source, target, tap = np.ogrid[-before : after + 1, :span, :pack, :size]
-    band = block * span + source == target * stride + tap - size // 2
-    kernel = jnp.einsum("bstw,fhwio->fhbsito", band.astype(kernel.dtype), kernel, precision="highest")
-    return jax.lax.collapse(jax.lax.collapse(kernel, 5, 7), 3, 5), (before, after)
+    def shifted(by: int) -> jax.Array:
+        padding = [(0, 0)] * kernel.ndim
+        padding[axis] = (by, span - by - kernel.shape[axis])
+        return jnp.pad(kernel, padding)
+
+    return jnp.concatenate([shifted(start + copy * stride) for copy in range(copies)])

@@ -1,4 +1,11 @@
-"""Batch normalisation, with PyTorch's conventions."""
+"""Batch norm, together with the shortcut and ReLU that follow it.
+
+These steps are bound by memory. Their gradient is written out so that it reads each activation
+as few times as it can, and keeps nothing in float32 but the statistics.
+"""
+
+import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +15,13 @@ EPSILON = 1e-5
 DECAY = 0.9
 
 
+class Statistics(NamedTuple):
+    mean: jax.Array  # [C]
+    var: jax.Array  # [C]
+
+
 class BatchNorm(nnx.Module):
-    """Normalises each channel of [..., C]. Statistics are float32 whatever the input is."""
+    """Normalises each channel of [B, ..., C]. As in PyTorch, the running variance is unbiased."""
 
     def __init__(self, width: int, *, scale: float = 1.0) -> None:
         self.scale = nnx.Param(jnp.full(width, scale, jnp.float32))
@@ -18,58 +30,91 @@ class BatchNorm(nnx.Module):
         self.var = nnx.BatchStat(jnp.ones(width))
         self.use_running_average = False
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, shortcut: jax.Array | None, *, relu: bool) -> jax.Array:
+        """`norm(x) + shortcut`, through a ReLU if asked."""
         scale, bias = self.scale[...], self.bias[...]
+        running = Statistics(self.mean[...], self.var[...])
         if self.use_running_average:
-            return _normalise(x, self.mean[...], self.var[...], scale, bias)
-        y, mean, var = _normalise_batch(x, scale, bias)
+            return _apply(x, *_affine(running, scale, bias), shortcut, relu)
+        y, batch = _by_batch(x, scale, bias, shortcut, relu)
         count = x.size // x.shape[-1]
-        self.mean[...] = DECAY * self.mean[...] + (1 - DECAY) * mean
-        self.var[...] = DECAY * self.var[...] + (1 - DECAY) * var * (count / max(count - 1, 1))
+        self.mean[...] = DECAY * running.mean + (1 - DECAY) * batch.mean
+        self.var[...] = DECAY * running.var + (1 - DECAY) * batch.var * (count / max(count - 1, 1))
         return y
 
 
-def _normalise(
-    x: jax.Array, mean: jax.Array, var: jax.Array, scale: jax.Array, bias: jax.Array
+def _affine(stats: Statistics, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, jax.Array]:
+    gain = scale * jax.lax.rsqrt(stats.var + EPSILON)
+    return gain, bias - stats.mean * gain
+
+
+def _apply(
+    x: jax.Array, gain: jax.Array, shift: jax.Array, shortcut: jax.Array | None, relu: bool
 ) -> jax.Array:
-    gain = scale * jax.lax.rsqrt(var + EPSILON)
-    return (x * gain + (bias - mean * gain)).astype(x.dtype)
+    y = x * gain + shift if shortcut is None else x * gain + shift + shortcut
+    return (nnx.relu(y) if relu else y).astype(x.dtype)
 
 
-def _channel_mean(x: jax.Array) -> jax.Array:
-    return x.reshape(-1, x.shape[-1]).mean(0)
+def _channel_means(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The float32 means of `a` and of `a * b`, each [C], in one pass over [B, ..., C]."""
+    a, b = a.astype(jnp.float32), b.astype(jnp.float32)
+    batch, width, terms = len(a), a.shape[-1], (a, a * b)
+    if jax.default_backend() == "cpu":
+        first, second = (term.reshape(-1, width).sum(0) for term in terms)
+    else:
+        # XLA sums under 32 rows in a plain loop, which reads faster than its column reduction.
+        rows = max(n for n in range(1, 32) if a.size // batch // width % n == 0)
+        partial = _sum_both([term.reshape(batch, rows, -1) for term in terms], axis=1)
+        partial = jax.lax.optimization_barrier(partial)
+        first, second = _sum_both([term.reshape(-1, width) for term in partial], axis=0)
+    count = a.size // width
+    return first / count, second / count
 
 
-def _moments(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    x = x.astype(jnp.float32)
-    mean = _channel_mean(x)
-    return mean, jnp.maximum(_channel_mean(x * x) - mean * mean, 0)
+def _sum_both(terms: list[jax.Array], axis: int) -> list[jax.Array]:
+    return jax.lax.reduce(terms, [0.0, 0.0], lambda p, q: [p[0] + q[0], p[1] + q[1]], [axis])
 
 
-def _normalise_auto(x, scale, bias):
-    mean, var = _moments(x)
-    return _normalise(x, mean, var, scale, bias), mean, var
+@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
+def _by_batch(
+    x: jax.Array, scale: jax.Array, bias: jax.Array, shortcut: jax.Array | None, relu: bool
+) -> tuple[jax.Array, Statistics]:
+    """Normalises by the batch's own statistics, which are returned without a gradient."""
+    return _forward(x, scale, bias, shortcut, relu)[0]
 
 
-_normalise_batch = jax.custom_vjp(_normalise_auto)
+def _forward(
+    x: jax.Array, scale: jax.Array, bias: jax.Array, shortcut: jax.Array | None, relu: bool
+) -> tuple[tuple[jax.Array, Statistics], tuple]:
+    mean, square = _channel_means(x, x)
+    stats = Statistics(mean, jnp.maximum(square - mean * mean, 0))
+    # Without the barrier, XLA computes y anew for each of its readers.
+    y = jax.lax.optimization_barrier(_apply(x, *_affine(stats, scale, bias), shortcut, relu))
+    return (y, stats), (x, stats, scale, bias, None if shortcut is None else y)
 
 
-def _forward(x, scale, bias):
-    y, mean, var = _normalise_auto(x, scale, bias)
-    return (y, mean, var), (x, mean, var, scale)
+def _backward(relu: bool, saved: tuple, cotangents: tuple[jax.Array, Statistics]) -> tuple:
+    x, stats, scale, bias, block_output = saved
+    dy, (gain, shift) = cotangents[0], _affine(stats, scale, bias)
 
+    def before_relu(needed_after: jax.Array) -> jax.Array:
+        if not relu:
+            return dy
+        if block_output is not None:
+            return jnp.where(block_output > 0, dy, 0)
+        # Both passes below read x anyway. The barrier has each redo the mask, not store it.
+        own_gain, own_shift, _ = jax.lax.optimization_barrier((gain, shift, needed_after))
+        return jnp.where(x * own_gain + own_shift > 0, dy, 0)
 
-def _backward(saved, cotangents):
-    x, mean, var, scale = saved
-    dy = cotangents[0].astype(jnp.float32)
-    inverse_std = jax.lax.rsqrt(var + EPSILON)
-    count = x.size // x.shape[-1]
-    d_bias = _channel_mean(dy)
-    d_scale = (_channel_mean(dy * x) - mean * d_bias) * inverse_std
-    gain = scale * inverse_std
+    inverse_std = jax.lax.rsqrt(stats.var + EPSILON)
+    d_bias, product = _channel_means(before_relu(stats.mean), x)
+    d_scale = (product - stats.mean * d_bias) * inverse_std
     slope = gain * d_scale * inverse_std
-    dx = gain * dy - slope * x + (slope * mean - gain * d_bias)
-    return dx.astype(x.dtype), d_scale * count, d_bias * count
+    d_sum = before_relu(slope)
+    dx = gain * d_sum - slope * x + (slope * stats.mean - gain * d_bias)
+    count = x.size // x.shape[-1]
+    d_shortcut = None if block_output is None else d_sum
+    return dx.astype(x.dtype), d_scale * count, d_bias * count, d_shortcut
 
 
-_normalise_batch.defvjp(_forward, _backward)
+_by_batch.defvjp(_forward, _backward)

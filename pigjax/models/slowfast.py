@@ -36,7 +36,7 @@ class Level(nnx.Module):
 
     def __call__(self, slow: jax.Array, fast: jax.Array) -> tuple[jax.Array, jax.Array]:
         # The paper's text says "addition", but only concatenation gives its parameter counts.
-        slow = jnp.concatenate([slow, nnx.relu(self.lateral(fast))], axis=-1)
+        slow = jnp.concatenate([slow, self.lateral(fast)], axis=-1)
         return self.slow(slow), self.fast(fast)
 
 

@@ -1,0 +1,91 @@
+"""Decodes lists of clips on every core, each video once."""
+
+import dataclasses
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+
+from pigjax.data.clips import Clip
+from pigjax.errors import require
+from pigjax.formats import jpeg
+from pigjax.formats.video import Sampled, VideoError, read_spans
+from pigjax.progress import Progress
+
+MAX_CLIP_S = 1800  # A record holds a whole clip, and is read whole for each window.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """Which frames are taken from a clip."""
+
+    frame_rate: float
+    short_side: int
+    fps: float | None = None  # Overrides the videos' own timing.
+
+    def __post_init__(self) -> None:
+        check_fps(self.fps)
+
+
+def check_fps(fps: float | None) -> None:
+    require(fps is None or 0 < fps < math.inf, "data.fps", fps, "above 0")
+
+
+def decode_clips(
+    clips: Sequence[Clip],
+    sampling: Sampling,
+    keep: Callable[[int, Sampled[bytes] | VideoError], None],
+) -> None:
+    """Gives `keep` each clip's index and its JPEG frames or its error, from several threads."""
+    stopped = threading.Event()
+
+    def decode(path: Path, indices: list[int]) -> None:
+        pending = dict(enumerate(indices))
+        results = read_spans(
+            path,
+            [(clips[index].start_s, clips[index].stop_s) for index in indices],
+            rate=sampling.frame_rate,
+            short_side=sampling.short_side,
+            fps=sampling.fps,
+            encode=jpeg.encode,
+            max_duration_s=MAX_CLIP_S,
+        )
+        try:
+            for span, result in results:
+                if stopped.is_set():
+                    return
+                keep(pending.pop(span), result)
+                progress.update()
+        except VideoError as error:
+            for index in pending.values():
+                keep(index, error)
+            progress.update(len(pending))
+
+    videos = by_video(clips)
+    with Progress(desc="Preparing", total=len(clips)) as progress, worker_pool() as pool:
+        try:
+            list(pool.map(decode, videos, videos.values()))
+        finally:
+            stopped.set()  # Or Ctrl-C would wait for the end of a long recording.
+
+
+def by_video(clips: Sequence[Clip]) -> dict[Path, list[int]]:
+    """The indices of each video's clips."""
+    indices = defaultdict(list)
+    for index, clip in enumerate(clips):
+        indices[clip.path].append(index)
+    return indices
+
+
+def worker_count() -> int:
+    """The cores that this process may use. Past 16, threads only queue for the interpreter."""
+    return min(joblib.cpu_count(), 16)
+
+
+def worker_pool() -> ThreadPoolExecutor:
+    """Threads suffice: FFmpeg and OpenCV release the interpreter lock."""
+    return ThreadPoolExecutor(worker_count())

@@ -1,0 +1,83 @@
+"""Orbax checkpoints of a run and of its finished model. Each appears whole or not at all."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from pigjax.errors import UserError
+from pigjax.models.catalogue import Tree, Weights
+from pigjax.storage.description import Description
+
+
+class Checkpoints:
+    """The newest checkpoint of a run, written in the background. `close` waits for the write.
+
+    The latest state and the best weights are saved together, so no kill can part them.
+    """
+
+    def __init__(self, folder: Path, description: Description) -> None:
+        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        self._manager = ocp.CheckpointManager(folder, options=options)
+        self._folder, self._description = folder, description
+
+    def latest_step(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, step: int, arrays: Tree, history: dict[str, Any]) -> None:
+        items = _items(arrays, self._description) | {"history": ocp.args.JsonSave(history)}
+        self._manager.save(step, args=ocp.args.Composite(**items), force=True)
+
+    def restore(
+        self, step: int, shapes: Tree, sharding: jax.sharding.Sharding
+    ) -> tuple[Tree, dict[str, Any]]:
+        """The arrays, on whichever devices there are now, and the history."""
+        folder = self._folder / str(step)
+        return read_arrays(folder, shapes, sharding), _read_json(folder, "history")
+
+    def close(self) -> None:
+        self._manager.close()
+
+
+def write_model(folder: Path, weights: Weights, description: Description) -> None:
+    with _checkpointer() as checkpointer:
+        checkpointer.save(folder, ocp.args.Composite(**_items(weights, description)))
+
+
+def read_description(folder: Path) -> Description:
+    return Description.from_json(_read_json(folder, "description"), folder)
+
+
+def read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Tree:
+    """Exactly the arrays of `shapes`: one missing, extra or of another shape is an error."""
+    wanted = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), shapes
+    )
+    return _read(folder, "arrays", ocp.args.StandardRestore(wanted))
+
+
+def _items(arrays: Tree, description: Description) -> dict[str, ocp.args.CheckpointArgs]:
+    return {
+        "arrays": ocp.args.StandardSave(arrays),
+        "description": ocp.args.JsonSave(description.to_json()),
+    }
+
+
+def _read_json(folder: Path, item: str) -> dict[str, Any]:
+    return _read(folder, item, ocp.args.JsonRestore())
+
+
+def _read(folder: Path, item: str, args: ocp.args.CheckpointArgs) -> Any:
+    try:
+        with _checkpointer() as checkpointer:
+            return checkpointer.restore(folder, ocp.args.Composite(**{item: args}))[item]
+    except jax.errors.JaxRuntimeError:
+        raise  # The device's fault, not the files'.
+    except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
+        cause = str(error).splitlines()[0][:300]
+        raise UserError(f"{folder} is damaged and cannot be read: {cause}") from error
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    return ocp.Checkpointer(ocp.CompositeCheckpointHandler())

@@ -1,0 +1,41 @@
+"""All that is needed, beside the weights, to use a stored model."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from pigjax.data.preprocessing import Preprocessing
+from pigjax.errors import UserError, require
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    model: str  # Its name in the catalogue.
+    classes: list[str]  # In the order of the logits.
+    preprocessing: Preprocessing
+    windows: int  # A clip is tested as windows x crops views.
+    crops: int
+
+    def __post_init__(self) -> None:
+        for name, count in (("windows", self.windows), ("crops", self.crops)):
+            require(1 <= count <= 1000, f"test.{name}", count, "from 1 to 1000")
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], source: Path) -> "Description":
+        check_version(stored, source)
+        fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+        fields["preprocessing"] = Preprocessing(**stored["preprocessing"])
+        return cls(**fields)
+
+
+def check_version(stored: dict[str, Any], source: Path) -> None:
+    if (version := stored.get("format_version")) != FORMAT_VERSION:
+        raise UserError(
+            f"{source} has format version {version}, and this pigjax reads version "
+            f"{FORMAT_VERSION}. Upgrade pigjax."
+        )

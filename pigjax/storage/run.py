@@ -1,0 +1,134 @@
+"""A run's folder: what lies where, and the guard that keeps two runs from sharing one."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from tensorboardX import SummaryWriter
+
+from pigjax.data.clips import first_few
+from pigjax.errors import UserError
+from pigjax.storage.description import FORMAT_VERSION, check_version
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """All that decides a run's result."""
+
+    settings: dict[str, Any]  # By dotted name.
+    clips: dict[str, list[str]]  # Each clip's label, split and content, by its name and span.
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii(self).encode()).hexdigest()[:8]
+
+    def differences(self, stored: "Identity") -> list[str]:
+        found = [
+            f"{name} was {stored.settings.get(name)!r} and is now {self.settings.get(name)!r}"
+            for name in sorted(self.settings.keys() | stored.settings.keys())
+            if self.settings.get(name) != stored.settings.get(name)
+        ]
+        both = self.clips.keys() & stored.clips.keys()
+        changes = {
+            "added": self.clips.keys() - both,
+            "removed": stored.clips.keys() - both,
+            "changed in content, label or split": {
+                name for name in both if self.clips[name] != stored.clips[name]
+            },
+        }
+        found += [f"clips {how}: {first_few(sorted(who))}" for how, who in changes.items() if who]
+        if not found and list(self.clips) != list(stored.clips):
+            found.append("the clips are listed in another order")
+        return found
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path = path.expanduser().absolute()
+        self.identity = path / "run.json"
+        self.checkpoints = path / "checkpoints"
+        self.tensorboard = path / "tensorboard"
+        self.model = path / "model"
+        self.history = path / "history.csv"
+        self.predictions = path / "predictions.csv"
+        self.metrics = path / "metrics.json"
+        self.report = path / "report.html"
+
+    @property
+    def is_finished(self) -> bool:
+        results = (self.model, self.predictions, self.report, self.metrics)
+        return all(path.exists() for path in results)
+
+    @contextlib.contextmanager
+    def claim(self, identity: Identity) -> Iterator[None]:
+        """Holds the folder for this run. It must not hold another's work."""
+        self._refuse_other_contents()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"Another pigjax is running in {self.path}. Wait for it, or give another --workdir."
+            ) from None
+        with lock:
+            # A run that stopped before it saved anything has nothing to lose.
+            saved = (self.model, self.metrics, *self.checkpoints.glob("[0-9]*"))
+            if not any(path.exists() for path in saved):
+                stored = {"format_version": FORMAT_VERSION, **dataclasses.asdict(identity)}
+                write_json(stored, self.identity)
+            elif differences := identity.differences(self._stored_identity()):
+                raise UserError(
+                    f"{self.path} holds another run, which is left as it is: "
+                    f"{'; '.join(differences)}. Give another --workdir."
+                )
+            yield
+
+    @contextlib.contextmanager
+    def scalars(self) -> Iterator[Callable[[dict[str, float]], None]]:
+        """Starts the TensorBoard log afresh, and gives a function that adds an epoch's row."""
+        shutil.rmtree(self.tensorboard, ignore_errors=True)  # It may be ahead of the checkpoint.
+        with SummaryWriter(str(self.tensorboard), flush_secs=10) as writer:
+
+            def write(row: dict[str, float]) -> None:
+                for name in row.keys() - {"epoch"}:
+                    writer.add_scalar(name, row[name], int(row["epoch"]))
+
+            yield write
+
+    def _refuse_other_contents(self) -> None:
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file. Give a folder as --workdir.")
+        # Other files, such as a job's log, may stand beside a run's.
+        taken = [path.name for path in vars(self).values() if path != self.path and path.exists()]
+        if taken and not self.identity.exists():
+            raise UserError(
+                f"{self.path} is not a run's folder, and its {first_few(taken)} would be "
+                "overwritten. Give another --workdir."
+            )
+
+    def _stored_identity(self) -> Identity:
+        try:
+            stored = json.loads(self.identity.read_bytes())
+            check_version(stored, self.identity)
+            return Identity(stored["settings"], stored["clips"])
+        except (ValueError, KeyError) as error:
+            raise UserError(f"{self.identity} is damaged and cannot be read: {error}") from None
+
+
+@contextlib.contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Gives a place to write a file, which then appears at `path` all at once."""
+    partial = path.with_name(f".{path.name}.partial")
+    yield partial
+    partial.replace(path)
+
+
+def write_json(value: object, path: Path) -> None:
+    with whole(path) as partial:
+        partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n")

@@ -1,0 +1,126 @@
+"""The training loop: steps, validation, checkpoints and progress."""
+
+import collections
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+import jax
+import jax.numpy as jnp
+
+from pigjax.data.batches import Batch, Records, training_batches
+from pigjax.models.catalogue import Tree, Weights
+from pigjax.progress import Progress, log
+from pigjax.storage.checkpoints import Checkpoints
+from pigjax.training.history import History, Row, Validation
+from pigjax.training.recipe import Recipe
+from pigjax.training.step import Outcome, State, Trainer
+
+STEPS_IN_FLIGHT = 4  # Losses are read this late, so that the device never waits for the host.
+STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
+
+
+def fit(
+    trainer: Trainer,
+    recipe: Recipe,
+    records: Records,
+    *,
+    validate: Callable[[Weights], Validation] | None,
+    checkpoints: Checkpoints,
+    write_scalars: Callable[[Row], None],
+) -> tuple[Weights, History]:
+    """Trains on from the latest checkpoint, and returns the weights that validated best."""
+    per_epoch, steps = recipe.steps_per_epoch(len(records)), recipe.steps(len(records))
+    schedule = recipe.schedule(steps)
+    done, state, best, history = _resume(trainer, checkpoints)
+    for row in history.epochs:
+        write_scalars(row)
+
+    def batches_from(first: int) -> AbstractContextManager[Iterator[Batch]]:
+        return training_batches(
+            records,
+            trainer.preprocessing,
+            recipe.batch_size,
+            seed=trainer.seed,
+            first=first,
+            sharding=trainer.devices.by_batch,
+        )
+
+    in_flight: collections.deque[Outcome] = collections.deque()
+    clips_done, clips = done * recipe.batch_size, steps * recipe.batch_size
+    with (
+        batches_from(done) as batches,
+        Progress(desc="Training", initial=clips_done, total=clips) as progress,
+    ):
+        saved_at = timed_from = time.monotonic()
+        timed_steps = 0
+        for step, batch in zip(range(done + 1, steps + 1), batches, strict=False):
+            state, outcome = trainer.step(state, batch, step)
+            in_flight.append(outcome)
+            timed_steps += 1
+            epoch, into_epoch = divmod(step, per_epoch)
+            save = step == steps or time.monotonic() - saved_at >= recipe.checkpoint_every_s
+            while len(in_flight) > (STEPS_IN_FLIGHT if into_epoch and not save else 0):
+                history.add_step(*map(float, in_flight.popleft()))
+                progress.update(recipe.batch_size)
+
+            if not into_epoch:
+                rate = timed_steps * recipe.batch_size / (time.monotonic() - timed_from)
+                is_due = epoch % recipe.validate_every == 0 or step == steps
+                row = history.end_epoch(
+                    validate(state.weights) if validate and is_due else None,
+                    learning_rate=float(schedule(step - 1)),
+                    clips_per_s=rate,
+                )
+                if history.best_epoch == epoch:
+                    best = _copy(state.weights)
+                write_scalars(row)
+                log.info("%s", _describe(row, recipe.epochs))
+                timed_from, timed_steps = time.monotonic(), 0
+
+            if save:
+                if not _is_finite(state):
+                    raise history.divergence("The weights became NaN or infinite")
+                arrays = {"latest": state, "best": best}
+                checkpoints.save(step, arrays, dataclasses.asdict(history))
+                saved_at = time.monotonic()
+
+    del state
+    log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
+    with batches_from(0) as batches:
+        sample = itertools.islice(batches, min(per_epoch, STATISTICS_BATCHES))
+        return trainer.with_fresh_statistics(best, sample), history
+
+
+def _resume(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State, Weights, History]:
+    """The steps done, the state after them, the best weights so far and the history."""
+    step = checkpoints.latest_step()
+    if step is None:
+        log.info("Compiling; the first epoch's speed includes it.")
+        state = trainer.start()
+        return 0, state, _copy(state.weights), History()
+    log.info("Resuming after step %d.", step)
+    shapes = {"latest": trainer.shapes(), "best": trainer.network.shapes}
+    arrays, history = checkpoints.restore(step, shapes, trainer.devices.replicated)
+    return step, arrays["latest"], arrays["best"], History(**history)
+
+
+def _copy(weights: Weights) -> Weights:
+    """The step overwrites the state that it is given."""
+    return jax.device_put(weights, may_alias=False)
+
+
+@jax.jit
+def _is_finite(arrays: Tree) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(arrays)]).all()
+
+
+def _describe(row: Row, epochs: int) -> str:
+    parts = [
+        f"{split} loss {row[f'{split}_loss']:.3f}, top-1 {row[f'{split}_top1']:.1%}"
+        for split in ("train", "validation")
+        if f"{split}_loss" in row
+    ]
+    return f"Epoch {row['epoch']}/{epochs}: {'; '.join(parts)}; {row['clips_per_s']:.1f} clips/s"
