@@ -57,6 +57,6 @@ def get_config(preset: str = "paper") -> ConfigDict:
     if preset == "small":
         data.frames, data.frame_rate, data.crop_size = 16, 6.25, 48
         model.name, model.dropout = "pmbscn_small", 0.2
-        train.epochs, train.learning_rate = 16, 0.05
+        train.epochs, train.learning_rate = 14, 0.03
         train.validate_every, train.checkpoint_every_s = 1, 20.0
     return config.lock()

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from pigjax.models.catalogue import Weights
 from pigjax.models.slowfast import Architecture
 
 
@@ -75,7 +76,7 @@ class Twin(nn.Module):
         return self.head(self.dropout(torch.cat([slow.mean((2, 3, 4)), fast.mean((2, 3, 4))], 1)))
 
 
-def optimizer(
+def optimiser(
     model: nn.Module, rate: float, momentum: float, weight_decay: float, *, fused: bool = False
 ) -> torch.optim.SGD:
     """Nesterov SGD, with no weight decay on batch norm."""
@@ -100,3 +101,9 @@ def to_torch(*states: Any) -> dict[str, torch.Tensor]:
             array = np.asarray(value).transpose(axes[value.ndim])
             tensors[".".join([*modules, names.get(name, name)])] = torch.tensor(array).contiguous()
     return tensors
+
+
+def load(model: Twin, weights: Weights) -> None:
+    """Gives the twin pigjax's weights and statistics, all of them."""
+    counters = {name: n for name, n in model.state_dict().items() if "num_batches" in name}
+    model.load_state_dict(to_torch(*weights) | counters)

@@ -2,35 +2,44 @@
 
 import logging
 import sys
-from typing import Any
+import time
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
 log = logging.getLogger("pigjax")
 
-_LOG_EVERY_S = 20
+_LINE_EVERY_S = 30
 
 
 class Progress(tqdm):
     """Counts clips, with their rate and the time left."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._is_live = sys.stderr.isatty()
-        quiet = {"mininterval": _LOG_EVERY_S, "maxinterval": 1e9, "delay": _LOG_EVERY_S}
+    def __init__(
+        self, clips: Iterable | None = None, *, desc: str, total: int, initial: int = 0
+    ) -> None:
+        self._is_live, self._line_at = sys.stderr.isatty(), time.monotonic()
         layout = "{l_bar}{bar}|" if self._is_live else "{desc}: {percentage:.0f}%,"
         super().__init__(
-            *args,
+            clips,
+            desc,
+            total,
+            initial=initial,
             unit=" clips",
             leave=False,
-            miniters=1,
+            delay=0.5,
+            smoothing=0.02,
             bar_format=layout + " {n}/{total} clips, {rate_noinv_fmt}, {remaining} left",
-            **({} if self._is_live else quiet),
-            **kwargs,
         )
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool | None:
         if self._is_live:
             return super().display(msg, pos)
-        if msg is None:
-            log.info("%s", self)
+        if msg is None and time.monotonic() - self._line_at > _LINE_EVERY_S:
+            self._line_at = time.monotonic()
+            print(self, file=sys.stderr, flush=True)
         return None
+
+    def clear(self, nolock: bool = False) -> None:
+        if self._is_live:
+            super().clear(nolock)

@@ -4,6 +4,10 @@ from pathlib import Path
 import jax
 import pytest
 
+import pigjax
+from pigjax.devices import cache_compilations
+from tests.runs import coloured_classes, tiny_config
+
 
 def pytest_collection_modifyitems(items):
     if not os.environ.get("PIGJAX_SLOW"):
@@ -26,3 +30,25 @@ def exact_arithmetic():
     """Keeps a GPU from rounding float32 products to TF32."""
     with jax.default_matmul_precision("highest"):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """One cache for all tests and their subprocesses, and never the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIGJAX_CACHE", str(folder))
+        patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Subprocesses share a GPU.
+        cache_compilations(folder / "compiled")
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    return coloured_classes(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture(scope="session")
+def finished(colours, tmp_path_factory):
+    """An unbroken tiny run. Tests must leave it as it is."""
+    return pigjax.train(tiny_config(colours), tmp_path_factory.mktemp("run"))

@@ -8,6 +8,7 @@ import pytest
 from flax import nnx
 
 from pigjax.models.conv import Plan, choose_plan, convolve
+from pigjax.models.norm import BatchNorm
 from pigjax.models.pool import max_pool
 
 pytestmark = pytest.mark.usefixtures("exact_arithmetic")
@@ -74,3 +75,21 @@ def test_max_pool_is_the_plain_one_even_with_ties(size):
         nnx.max_pool, window_shape=(1, 3, 3), strides=(1, 2, 2), padding=((0, 0), (1, 1), (1, 1))
     )
     assert_same_with_gradients(max_pool, plain, random(2, 3, *size, 4).round())
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+@pytest.mark.parametrize(("relu", "shortcut"), [(0, 0), (1, 0), (1, 1), (0, 1)])
+def test_batch_norm_is_the_plain_one(relu, shortcut, backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+
+    def fast(x, scale, bias, skip):
+        layer = BatchNorm(4)
+        layer.scale[...], layer.bias[...] = scale, bias
+        return layer(x, skip if shortcut else None, relu=relu)
+
+    def plain(x, scale, bias, skip):
+        y = jax.nn.standardize(x, axis=(0, 1, 2, 3), epsilon=1e-5) * scale + bias + shortcut * skip
+        return jax.nn.relu(y) if relu else y
+
+    x = random(2, 4, 7, 3, 4)
+    assert_same_with_gradients(fast, plain, 2 * x + 1, random(4), random(4)[::-1], x[::-1])

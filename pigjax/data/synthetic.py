@@ -72,7 +72,7 @@ class Scene:
 def _mounting(scene: Scene, t: float) -> list[Pose]:
     below = scene.on_ring(2 * t)
     heading = below.heading * np.exp(0.5j * scene.turn)
-    return [below, Pose(below.centre + (2 * scene.swing(1, t) - scene.size) * heading, heading)]
+    return [below, Pose(below.centre + (3 * scene.swing(1, t) - scene.size) * heading, heading)]
 
 
 def _fighting(scene: Scene, t: float) -> list[Pose]:
@@ -84,9 +84,9 @@ def _fighting(scene: Scene, t: float) -> list[Pose]:
 _BEHAVIOURS: dict[str, Callable[[Scene, float], list[Pose]]] = {
     "lying": lambda scene, t: [scene.on_ring(0)],
     "walking": lambda scene, t: [scene.on_ring(20 * scene.pace * t)],
-    "scratching": lambda scene, t: [scene.on_ring(3.5 * scene.swing(1.6, t))],
+    "scratching": lambda scene, t: [scene.on_ring(4 * scene.swing(1.6, t))],
     "investigating": lambda scene, t: [scene.on_ring(4 * scene.pace * t + scene.swing(0.5, t))],
-    "eating": lambda scene, t: [scene.with_snout_at(scene.pen.trough, 1.5 * scene.swing(1, t))],
+    "eating": lambda scene, t: [scene.with_snout_at(scene.pen.trough, 2.5 * scene.swing(1, t))],
     "drinking": lambda scene, t: [scene.with_snout_at(scene.pen.drinker, 0.5 * scene.swing(2, t))],
     "mounting": _mounting,
     "fighting": _fighting,
@@ -95,7 +95,7 @@ _BEHAVIOURS |= {"motoring": _BEHAVIOURS["walking"], "feeding": _BEHAVIOURS["eati
 
 
 def generate(
-    folder: Path, classes: Sequence[str], *, pens: int = 60, repeats: int = 2, seed: int = 0
+    folder: Path, classes: Sequence[str], *, pens: int = 75, repeats: int = 2, seed: int = 0
 ) -> Path:
     """Writes `repeats` clips of each class in each pen, unless they exist. Returns their table."""
     table = folder / "clips.csv"
@@ -126,11 +126,11 @@ def _pen(rng: np.random.Generator) -> Pen:
     tilt = rng.uniform(0, np.pi)
     slats = np.sin((rows * np.cos(tilt) + columns * np.sin(tilt)) * rng.uniform(0.4, 0.9))
     stains = cv2.resize(rng.normal(size=(5, 6)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    shade = rng.uniform(60, 120) + rng.uniform(3, 12) * slats + 8 * stains
+    shade = rng.uniform(55, 100) + rng.uniform(3, 12) * slats + 8 * stains
     floor = (shade[..., None] + rng.uniform(-12, 12, 3)).clip(0, 255).astype(np.uint8)
     outward = rng.choice([1j, -1j])
     trough, drinker = (
-        Pose(_CENTRE + side * (HEIGHT / 2 - 5) + rng.uniform(-10, 10), side)
+        Pose(_CENTRE + side * (HEIGHT / 2 - 8) + rng.uniform(-10, 10), side)
         for side in (outward, -outward)
     )
     _ellipse(floor, trough, 7, 20, np.array([45, 40, 35]))
@@ -143,15 +143,15 @@ def _film(label: str, pen: Pen, rng: np.random.Generator) -> Iterator[np.ndarray
     """Three to four seconds of uint8 frames [H, W, 3]."""
     scene = Scene(
         pen,
-        size=rng.uniform(11, 14),
-        radius=rng.uniform(10, 16),
+        size=rng.uniform(15, 18),
+        radius=rng.uniform(10, 14),
         angle=rng.uniform(0, 2 * np.pi),
         turn=rng.choice([-1, 1]),
         pace=rng.uniform(0.8, 1.2),
         phase=rng.uniform(0, 2 * np.pi),
     )
-    skins = rng.uniform(0.8, 1.05, (2, 1)) * np.array([235, 180, 170]) + rng.uniform(-8, 8, (2, 3))
-    light = rng.uniform(0.8, 1.1)
+    skins = rng.uniform(0.9, 1.05, (2, 1)) * np.array([235, 180, 170]) + rng.uniform(-8, 8, (2, 3))
+    light = rng.uniform(0.9, 1.1)
     for t in np.arange(0, rng.uniform(3, 4), 1 / FPS):
         frame = pen.floor.copy()
         for pose, skin in zip(_BEHAVIOURS[label](scene, t), skins, strict=False):

@@ -33,14 +33,20 @@ class Conv(nnx.Module):
     def __init__(
         self, inputs: int, outputs: int, size: Triple, strides: Triple, *, rngs: nnx.Rngs
     ) -> None:
-        he_normal = nnx.initializers.variance_scaling(2, "fan_in", "normal", in_axis=-1, out_axis=0)
-        self.kernel = nnx.Param(he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
+        self.kernel = nnx.Param(_he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
         self.strides = strides
 
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.kernel[...].astype(x.dtype)
         plan = choose_plan(x.shape, kernel.shape, self.strides, jax.default_backend())
         return convolve(x, kernel, self.strides, plan)
+
+
+def _he_normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Drawn flat and in few sizes: each new shape of draw takes XLA up to a second to compile."""
+    size = math.prod(shape)
+    draws = jax.random.normal(key, (max(1 << (size - 1).bit_length(), 1 << 17),))
+    return jax.lax.slice_in_dim(draws * math.sqrt(2 * shape[0] / size), 0, size).reshape(shape)
 
 
 def choose_plan(

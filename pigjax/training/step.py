@@ -28,10 +28,7 @@ class Outcome(NamedTuple):
 
 
 class Trainer:
-    """`step(state, batch, number)` returns the next state, in the old one's memory, and an Outcome.
-
-    All randomness follows from the seed and the step's number, so a resumed run repeats it.
-    """
+    """All randomness follows from the seed and the step's number, so a resumed run repeats it."""
 
     def __init__(
         self,
@@ -44,7 +41,7 @@ class Trainer:
         self.network, self.preprocessing, self.optimiser = network, preprocessing, optimiser
         self.devices, self.seed = devices, seed
         self._start_key, self._step_key = jax.random.split(jax.random.key(seed))
-        self.step = devices.jit(self._step, donate=True)
+        self._compiled_step = devices.jit(self._step, donate=True)
 
     def start(self) -> State:
         weights = self.network.initialise(self._start_key)
@@ -56,11 +53,15 @@ class Trainer:
         weights = self.network.shapes
         return State(weights, jax.eval_shape(self.optimiser.init, weights.params))
 
+    def step(self, state: State, batch: Batch, number: int) -> tuple[State, Outcome]:
+        """The next state takes over the memory of the one given."""
+        return self._compiled_step(state, batch, self._key(number))
+
     def loss(
-        self, params: Tree, stats: Tree, batch: Batch, number: int
+        self, params: Tree, stats: Tree, batch: Batch, key: jax.Array
     ) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
         """The cross-entropy of an augmented batch, with its logits and the updated statistics."""
-        view_key, dropout_key = jax.random.split(jax.random.fold_in(self._step_key, number))
+        view_key, dropout_key = jax.random.split(key)
         views = self.preprocessing.augment(batch.views, view_key)
         clips = self.preprocessing.normalise(views, self.devices.dtype)
         logits, stats = self.network.training_logits(Weights(params, stats), clips, dropout_key)
@@ -70,20 +71,24 @@ class Trainer:
     def with_fresh_statistics(self, weights: Weights, batches: Iterable[Batch]) -> Weights:
         """Replaces the running statistics, which trail the weights, by their mean over batches."""
 
-        def batch_statistics(weights: Weights, batch: Batch, number: int) -> Tree:
+        def batch_statistics(weights: Weights, batch: Batch, key: jax.Array) -> Tree:
             zeros = jax.tree.map(jnp.zeros_like, weights.stats)
-            _, (_, stats) = self.loss(weights.params, zeros, batch, number)
+            _, (_, stats) = self.loss(weights.params, zeros, batch, key)
             return jax.tree.map(lambda step: step / (1 - norm.DECAY), stats)
 
         measure = self.devices.jit(batch_statistics)
-        samples = [jax.device_get(measure(weights, b, n)) for n, b in enumerate(batches)]
+        samples = [jax.device_get(measure(weights, b, self._key(n))) for n, b in enumerate(batches)]
         stats = jax.tree.map(lambda *values: np.mean(values, axis=0), *samples)
         return weights._replace(stats=jax.device_put(stats, self.devices.replicated))
 
-    def _step(self, state: State, batch: Batch, number: int) -> tuple[State, Outcome]:
+    def _key(self, number: int) -> jax.Array:
+        """Made outside the step, so that runs with other seeds share its compilation."""
+        return jax.random.fold_in(self._step_key, number)
+
+    def _step(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Outcome]:
         params, stats = state.weights
         with_gradients = jax.value_and_grad(self.loss, has_aux=True)
-        (loss, (logits, stats)), gradients = with_gradients(params, stats, batch, number)
+        (loss, (logits, stats)), gradients = with_gradients(params, stats, batch, key)
         updates, optimiser = self.optimiser.update(gradients, state.optimiser, params)
         weights = Weights(optax.apply_updates(params, updates), stats)
         return State(weights, optimiser), Outcome(loss, (logits.argmax(-1) == batch.labels).mean())
