@@ -11,7 +11,8 @@ from tests.videos import make_video
 
 TINY = {
     "data.frames": 4,
-    "data.crop_size": 16,
+    "data.crop_size": 32,
+    "train.learning_rate": 0.01,
     "train.epochs": 6,
     "train.batch_size": 4,
     "precision": "float32",

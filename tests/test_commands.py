@@ -78,7 +78,9 @@ def test_help_imports_no_jax():
 def mixed(tmp_path):
     make_video(tmp_path / "lying/a.mp4", 25)
     make_video(tmp_path / "lying/b.AVI", 125, codec="mpeg4", format="avi")
-    long = make_video(tmp_path / "walking/c.mp4", 300, options={"g": "25"})
+    long = make_video(
+        tmp_path / "walking/c.mp4", 300, options={"g": "25", "sc_threshold": "0", "bf": "0"}
+    )
     spoil(long, 5, 6)
     shutil.copy(tmp_path / "lying/a.mp4", tmp_path / "walking/copy.mp4")
     (tmp_path / "walking/empty.mp4").touch()

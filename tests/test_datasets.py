@@ -39,10 +39,12 @@ def painted_record(frames, width=48, label=0):
     return {"frames": [jpeg.encode(painted(n, 48, width)) for n in range(frames)], "label": label}
 
 
-def batches(records, count, preprocessing=SQUARE_48, **options):
+def batches(records, count, seed, first=0):
     sharding = Devices.for_batch(1).by_batch
-    with training_batches(records, preprocessing, 2, sharding=sharding, **options) as stream:
-        return jax.device_get(list(itertools.islice(stream, count)))
+    with training_batches(
+        records, SQUARE_48, 2, range(first, first + count), seed=seed, sharding=sharding
+    ) as stream:
+        return jax.device_get(list(stream))
 
 
 def test_it_is_a_real_tfds_dataset_that_needs_no_tensorflow(colours):
@@ -56,7 +58,7 @@ def test_it_is_a_real_tfds_dataset_that_needs_no_tensorflow(colours):
             clip.name,
             clip.label,
         )
-        assert min(jpeg.decode(record["frames"][0]).shape[:2]) == 18
+        assert min(jpeg.decode(record["frames"][0]).shape[:2]) == 35
     assert "tensorflow" not in sys.modules
 
 

@@ -66,7 +66,9 @@ def test_the_full_size_model_learns_a_batch_of_real_clips(real_data):
     optimiser = Recipe(**config.train).optimiser(24000)
     trainer = Trainer(Network(config.model.name, 2), preprocessing, optimiser, devices, seed=0)
     records, state, losses = dataset.records("train"), trainer.start(), []
-    with training_batches(records, preprocessing, 2, seed=0, sharding=devices.by_batch) as batches:
+    with training_batches(
+        records, preprocessing, 2, range(1), seed=0, sharding=devices.by_batch
+    ) as batches:
         batch = next(batches)
     for _ in range(3):
         state, outcome = trainer.step(state, batch, 0)

@@ -38,7 +38,7 @@ def plain_convolution(x, kernel, strides):
 def assert_same_with_gradients(fast, plain, *inputs):
     def value_and_gradients(function, *inputs):
         y, pull_back = jax.vjp(function, *inputs)
-        return y, *pull_back(random(*y.shape))
+        return y, *pull_back(random(1, *y.shape)[0])
 
     run = jax.jit(value_and_gradients, static_argnums=0)
     for actual, expected in zip(run(fast, *inputs), run(plain, *inputs), strict=True):

@@ -64,7 +64,7 @@ def test_a_run_learns_and_writes_its_results(finished):
     assert events.read_bytes().count(b"validation_top1") == 6
     stored = json.loads(next(folder.glob("checkpoints/*/description/metadata")).read_text())
     assert (stored["format_version"], stored["classes"]) == (1, metrics["classes"])
-    assert stored["preprocessing"]["crop_size"] == 16
+    assert stored["preprocessing"]["crop_size"] == 32
 
 
 def test_a_finished_run_is_not_repeated(finished, colours):
@@ -143,7 +143,7 @@ def test_red_reaches_the_model_alike_in_training_and_prediction(finished, tmp_pa
     model.predict(video)
     sharding = Devices.for_batch(1).by_batch
     with training_batches(
-        dataset.records("train"), preprocessing, 1, seed=0, sharding=sharding
+        dataset.records("train"), preprocessing, 1, range(1), seed=0, sharding=sharding
     ) as s:
         trained = preprocessing.augment(next(s).views, jax.random.key(0))
     for views in (trained, predicted[0]):
@@ -155,10 +155,10 @@ def test_final_statistics_are_those_of_the_batches(finished):
     model = pigjax.load(finished.workdir)
     network, devices = Network("pmbscn_small", 3), Devices.for_batch(1, "float32")
     trainer = Trainer(network, model.description.preprocessing, None, devices, seed=0)
-    batches = [Batch(np.full((2, 4, 18, 18, 3), v, np.uint8), np.zeros(2, int)) for v in (0, 200)]
+    batches = [Batch(np.full((2, 4, 35, 35, 3), v, np.uint8), np.zeros(2, int)) for v in (0, 200)]
     fresh = trainer.with_fresh_statistics(model.weights, batches)
     kernel = model.weights.params["slow_stem"]["first"]["conv"]["kernel"][:, :, :, 0]
-    grey = np.full((1, 16, 16, 3), (100 / 255 - 0.45) / 0.225, np.float32)
+    grey = np.full((1, 32, 32, 3), (100 / 255 - 0.45) / 0.225, np.float32)
     outputs = jax.lax.conv_general_dilated(
         grey, kernel, (2, 2), [(3, 3)] * 2, dimension_numbers=("NHWC", "OHWI", "NHWC")
     )

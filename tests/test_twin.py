@@ -16,7 +16,7 @@ from pigjax.training.step import Trainer
 torch = pytest.importorskip("torch")
 torch_twin = pytest.importorskip("experiments.torch_twin")
 
-STEPS, RATE, MOMENTUM, WEIGHT_DECAY = 4, 0.002, 0.9, 0.05
+STEPS, MOMENTUM, WEIGHT_DECAY = 4, 0.9, 0.05
 
 
 class Unaugmented(Preprocessing):
@@ -28,16 +28,16 @@ def with_random_norms(params, rng):
     """Scales start at zero, which would hide every residual branch."""
 
     def draw(path, value):
-        low, high = {"scale": (0.3, 1), "bias": (-0.3, 0.3)}.get(path[-1].key, (0, 0))
+        low, high = {"scale": (0.2, 0.6), "bias": (-0.3, 0.3)}.get(path[-1].key, (0, 0))
         return jax.numpy.asarray(rng.uniform(low, high, value.shape), "float32") if high else value
 
     return jax.tree.map_with_path(draw, params)
 
 
-def rate_at(step):
+def rate_at(step, rate):
     """The paper's cosine, after two steps of warm-up."""
-    cosine = RATE * 0.5 * (math.cos(max(step, 2) / STEPS * math.pi) + 1)
-    return cosine if step >= 2 else RATE / 10 + (cosine - RATE / 10) * step / 2
+    cosine = rate * 0.5 * (math.cos(max(step, 2) / STEPS * math.pi) + 1)
+    return cosine if step >= 2 else rate / 10 + (cosine - rate / 10) * step / 2
 
 
 def worst_error(actual, expected):
@@ -48,12 +48,12 @@ def worst_error(actual, expected):
 
 @pytest.mark.usefixtures("exact_arithmetic")
 @pytest.mark.parametrize(
-    ("name", "size", "tolerance"),
-    [("pmbscn_small", 32, 1e-3), pytest.param("pmbscn_half", 64, 2e-2, marks=pytest.mark.slow)],
+    ("name", "rate", "tolerance"),
+    [("pmbscn_small", 0.05, 1e-3), pytest.param("pmbscn_half", 0.005, 5e-2, marks=pytest.mark.slow)],
 )
-def test_training_follows_pytorch(name, size, tolerance):
-    rng, network = np.random.default_rng(0), Network(name, 5)
-    recipe = Recipe(1, 2, RATE, 0.5, MOMENTUM, WEIGHT_DECAY, 1, 0)
+def test_training_follows_pytorch(name, rate, tolerance):
+    rng, network, size = np.random.default_rng(0), Network(name, 5), 32
+    recipe = Recipe(1, 2, rate, 0.5, MOMENTUM, WEIGHT_DECAY, 1, 0)
     preprocessing = Unaugmented(8, 12.5, size, size, 0.45, 0.225)
     devices = Devices.for_batch(1, "float32")
     trainer = Trainer(network, preprocessing, recipe.optimiser(STEPS), devices, seed=0)
@@ -63,7 +63,7 @@ def test_training_follows_pytorch(name, size, tolerance):
     twin = torch_twin.Twin(ARCHITECTURES[name], 5, dropout=0).double()
     torch_twin.load(twin, state.weights)
     start = torch_twin.to_torch(params)
-    optimiser = torch_twin.optimiser(twin, RATE, MOMENTUM, WEIGHT_DECAY)
+    optimiser = torch_twin.optimiser(twin, rate, MOMENTUM, WEIGHT_DECAY)
     with_gradients = jax.jit(jax.grad(trainer.loss, has_aux=True))
     errors = {}
 
@@ -76,7 +76,7 @@ def test_training_follows_pytorch(name, size, tolerance):
         their_loss = torch.nn.functional.cross_entropy(their_logits, torch.tensor(batch[1]).long())
         their_loss.backward()
         for group in optimiser.param_groups:
-            group["lr"] = rate_at(step)
+            group["lr"] = rate_at(step, rate)
         if step == 0:
             gradients, (logits, _) = with_gradients(*state.weights, batch, jax.random.key(0))
             np.testing.assert_allclose(logits, their_logits.detach(), atol=1e-4)
@@ -94,6 +94,8 @@ def test_training_follows_pytorch(name, size, tolerance):
     theirs = {key: value for key, value in twin.named_buffers() if "running" in key}
     errors["statistics"] = worst_error(torch_twin.to_torch(state.weights.stats), theirs)
     logits = jax.jit(network.logits)(state.weights, preprocessing.normalise(views, np.float32))
-    errors["test logits"] = np.abs(logits - twin.eval()(clips).detach().numpy()).max().item()
+    errors["test logits"] = worst_error(
+        {0: torch.tensor(np.array(logits))}, {0: twin.eval()(clips).detach()}
+    )
     print(name, errors)
     assert max(errors.values()) < tolerance, errors

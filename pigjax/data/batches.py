@@ -1,4 +1,4 @@
-"""The endless, seeded stream of training batches."""
+"""The seeded stream of training batches."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
@@ -24,12 +24,12 @@ def training_batches(
     records: Records,
     preprocessing: Preprocessing,
     batch_size: int,
+    numbers: range,
     *,
     seed: int,
-    first: int = 0,
     sharding: jax.sharding.Sharding,
 ) -> AbstractContextManager[Iterator[Batch]]:
-    """Batches from number `first` on. Each depends only on the seed and its number.
+    """These batches of an endless stream. Each depends only on the seed and its number.
 
     Every clip comes once in each pass, as a random window and a random square of it.
     """
@@ -45,7 +45,9 @@ def training_batches(
         return stack_views(views), np.array(labels, np.int32)
 
     samples = grain.MapDataset.source(records).seed(seed).shuffle().repeat().random_map(random_view)
-    batches = samples.batch(batch_size, batch_fn=stack)[first:]
+    batches = samples[numbers.start * batch_size : numbers.stop * batch_size].batch(
+        batch_size, batch_fn=stack
+    )
     on_device = read_ahead(batches).map(lambda batch: Batch(*jax.device_put(batch, sharding)))
     return closing(
         iter(grain.experimental.ThreadPrefetchIterDataset(on_device, prefetch_buffer_size=2))

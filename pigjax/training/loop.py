@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -38,25 +37,25 @@ def fit(
     for row in history.epochs:
         write_scalars(row)
 
-    def batches_from(first: int) -> AbstractContextManager[Iterator[Batch]]:
+    def load(numbers: range) -> AbstractContextManager[Iterator[Batch]]:
         return training_batches(
             records,
             trainer.preprocessing,
             recipe.batch_size,
+            numbers,
             seed=trainer.seed,
-            first=first,
             sharding=trainer.devices.by_batch,
         )
 
     in_flight: collections.deque[Outcome] = collections.deque()
     clips_done, clips = done * recipe.batch_size, steps * recipe.batch_size
     with (
-        batches_from(done) as batches,
+        load(range(done, steps)) as batches,
         Progress(desc="Training", initial=clips_done, total=clips) as progress,
     ):
         saved_at = timed_from = time.monotonic()
         timed_steps = 0
-        for step, batch in zip(range(done + 1, steps + 1), batches, strict=False):
+        for step, batch in enumerate(batches, start=done + 1):
             state, outcome = trainer.step(state, batch, step)
             in_flight.append(outcome)
             timed_steps += 1
@@ -89,9 +88,8 @@ def fit(
 
     del state
     log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
-    with batches_from(0) as batches:
-        sample = itertools.islice(batches, min(per_epoch, STATISTICS_BATCHES))
-        return trainer.with_fresh_statistics(best, sample), history
+    with load(range(min(per_epoch, STATISTICS_BATCHES))) as batches:
+        return trainer.with_fresh_statistics(best, batches), history
 
 
 def _resume(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State, Weights, History]:
