@@ -1,11 +1,17 @@
-"""The parts that residual video networks are made of. Activations are [B, T, H, W, C]."""
+"""The parts that the networks share. Activations are [B, T, H, W, C]."""
+
+from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 from pigjax.models.conv import Conv, Triple
 from pigjax.models.norm import BatchNorm
 from pigjax.models.pool import max_pool
+
+# (input channels, classes, *, dropout, rngs) to a model that is called on (clips, dropout key).
+Factory = Callable[..., nnx.Module]
 
 
 class ConvNorm(nnx.Module):
@@ -33,8 +39,8 @@ class ConvNorm(nnx.Module):
 class Stem(nnx.Module):
     """conv1 and pool1, which leave a quarter of the height and width."""
 
-    def __init__(self, width: int, taps: int, *, rngs: nnx.Rngs) -> None:
-        self.first = ConvNorm(3, width, (taps, 7, 7), (1, 2, 2), rngs=rngs)
+    def __init__(self, inputs: int, width: int, taps: int, *, rngs: nnx.Rngs) -> None:
+        self.first = ConvNorm(inputs, width, (taps, 7, 7), (1, 2, 2), rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         # ReLU commutes with the maximum, and has a quarter of the work after it.
@@ -49,22 +55,62 @@ class Block(nnx.Module):
         self.first = ConvNorm(inputs, width, (taps, 3, 3), strides, rngs=rngs)
         # A zero scale starts the block as its shortcut alone.
         self.second = ConvNorm(width, width, (1, 3, 3), scale=0.0, rngs=rngs)
-        self.shortcut = (
-            ConvNorm(inputs, width, (1, 1, 1), strides, rngs=rngs)
-            if inputs != width or stride != 1
-            else None
-        )
+        self.shortcut = _projection(inputs, width, strides, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        shortcut = x if self.shortcut is None else self.shortcut(x, relu=False)
-        return self.second(self.first(x), shortcut=shortcut)
+        return self.second(self.first(x), shortcut=_projected(x, self.shortcut))
+
+
+class Bottleneck(nnx.Module):
+    """A block that does its 3x3 convolution, and its stride, at a quarter of the width."""
+
+    def __init__(self, inputs: int, width: int, taps: int, stride: int, *, rngs: nnx.Rngs) -> None:
+        narrow, strides = width // 4, (1, stride, stride)
+        self.first = ConvNorm(inputs, narrow, (taps, 1, 1), rngs=rngs)
+        self.second = ConvNorm(narrow, narrow, (1, 3, 3), strides, rngs=rngs)
+        self.third = ConvNorm(narrow, width, (1, 1, 1), scale=0.0, rngs=rngs)
+        self.shortcut = _projection(inputs, width, strides, rngs=rngs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.third(self.second(self.first(x)), shortcut=_projected(x, self.shortcut))
+
+
+def _projection(inputs: int, width: int, strides: Triple, *, rngs: nnx.Rngs) -> ConvNorm | None:
+    """What brings a block's input to the shape of its output, where the two differ."""
+    if inputs == width and strides == (1, 1, 1):
+        return None
+    return ConvNorm(inputs, width, (1, 1, 1), strides, rngs=rngs)
+
+
+def _projected(x: jax.Array, projection: ConvNorm | None) -> jax.Array:
+    return x if projection is None else projection(x, relu=False)
 
 
 def stage(
-    inputs: int, width: int, depth: int, *, taps: int, stride: int, rngs: nnx.Rngs
+    inputs: int,
+    width: int,
+    depth: int,
+    *,
+    taps: int,
+    stride: int,
+    block: Callable[..., Callable] = Block,
+    rngs: nnx.Rngs,
 ) -> nnx.Sequential:
     """`depth` blocks, of which the first changes the width and strides in space."""
-    first = Block(inputs, width, taps, stride, rngs=rngs)
+    first = block(inputs, width, taps, stride, rngs=rngs)
     return nnx.Sequential(
-        first, *(Block(width, width, taps, 1, rngs=rngs) for _ in range(1, depth))
+        first, *(block(width, width, taps, 1, rngs=rngs) for _ in range(1, depth))
     )
+
+
+class Classifier(nnx.Module):
+    """How every model ends. Models compute in their clips' dtype; weights stay float32."""
+
+    def __init__(self, width: int, classes: int, *, dropout: float, rngs: nnx.Rngs) -> None:
+        self.dropout = nnx.Dropout(dropout)
+        self.head = nnx.Linear(width, classes, kernel_init=nnx.initializers.normal(0.01), rngs=rngs)
+
+    def classify(self, *features: jax.Array, key: jax.Array | None) -> jax.Array:
+        """Maps of `width` channels in all to float32 logits, [B, classes]. Training needs a key."""
+        pooled = [x.mean((1, 2, 3), dtype=jnp.float32) for x in features]
+        return self.head(self.dropout(jnp.concatenate(pooled, axis=-1), rngs=key))

@@ -1,12 +1,13 @@
 """PMB-SCN: a SlowFast network of two-convolution residual blocks (Li et al., 2020, Table 3)."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from pigjax.models.blocks import ConvNorm, Stem, stage
+from pigjax.models.blocks import Classifier, ConvNorm, Factory, Stem, stage
 
 SLOWDOWN = 4  # The slow pathway sees every fourth frame of the fast one.
 SLOW_TAPS = (1, 1, 3, 3)  # Frames that a slow convolution spans, in res2 to res5.
@@ -20,6 +21,15 @@ class Architecture:
     depths: tuple[int, ...]
     slow: tuple[int, ...]
     fast: tuple[int, ...]
+
+
+ARCHITECTURES = {
+    "pmbscn34": Architecture((3, 4, 6, 3), (64, 128, 256, 512, 1024), (8, 16, 32, 64, 128)),
+    "pmbscn_half": Architecture((3, 4, 6, 3), (64, 64, 128, 256, 512), (8, 8, 16, 32, 64)),
+    "pmbscn18": Architecture((2, 2, 2, 2), (64, 128, 256, 512, 1024), (8, 16, 32, 64, 128)),
+    # Not in the paper: the same design, cut down for a laptop.
+    "pmbscn_small": Architecture((1, 1, 1), (16, 16, 32, 64), (8, 8, 16, 32)),
+}
 
 
 class Level(nnx.Module):
@@ -40,27 +50,25 @@ class Level(nnx.Module):
         return self.slow(slow), self.fast(fast)
 
 
-class SlowFast(nnx.Module):
-    """Classifies normalised clips. It computes in the clips' dtype; weights stay float32."""
+class SlowFast(Classifier):
+    """Classifies normalised clips from what both pathways find."""
 
     def __init__(
-        self, shape: Architecture, classes: int, *, dropout: float, rngs: nnx.Rngs
+        self, shape: Architecture, inputs: int, classes: int, *, dropout: float, rngs: nnx.Rngs
     ) -> None:
-        self.slow_stem = Stem(shape.slow[0], taps=1, rngs=rngs)
-        self.fast_stem = Stem(shape.fast[0], taps=5, rngs=rngs)
+        self.slow_stem = Stem(inputs, shape.slow[0], taps=1, rngs=rngs)
+        self.fast_stem = Stem(inputs, shape.fast[0], taps=5, rngs=rngs)
         self.levels = nnx.List(Level(shape, index, rngs=rngs) for index in range(len(shape.depths)))
-        self.dropout = nnx.Dropout(dropout)
-        self.head = nnx.Linear(
-            shape.slow[-1] + shape.fast[-1],
-            classes,
-            kernel_init=nnx.initializers.normal(0.01),
-            rngs=rngs,
-        )
+        super().__init__(shape.slow[-1] + shape.fast[-1], classes, dropout=dropout, rngs=rngs)
 
     def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
-        """[B, T, H, W, 3] to float32 logits, [B, classes]. Training needs the key."""
+        """[B, T, H, W, C] to float32 logits, [B, classes]. Training needs the key."""
         slow, fast = self.slow_stem(clips[:, ::SLOWDOWN]), self.fast_stem(clips)
         for level in self.levels:
             slow, fast = level(slow, fast)
-        pooled = [x.mean((1, 2, 3), dtype=jnp.float32) for x in (slow, fast)]
-        return self.head(self.dropout(jnp.concatenate(pooled, axis=-1), rngs=dropout_key))
+        return self.classify(slow, fast, key=dropout_key)
+
+
+MODELS: dict[str, Factory] = {
+    name: functools.partial(SlowFast, shape) for name, shape in ARCHITECTURES.items()
+}

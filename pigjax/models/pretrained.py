@@ -1,0 +1,185 @@
+"""ImageNet weights for the 2D backbones, read from the safetensors files that timm publishes."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from pigjax.errors import UserError
+from pigjax.models import vgg
+
+Tree = Any  # Nested dicts of arrays, keyed as the model's modules are.
+
+REPOSITORIES = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet34": "timm/resnet34.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "mobilenetv2": "timm/mobilenetv2_100.ra_in1k",
+    "vgg16": "timm/vgg16.tv_in1k",
+}
+FILE = "model.safetensors"
+# The mean and standard deviation of red, green and blue, from 0 to 1, that each was trained with.
+NORMALISATION = dict.fromkeys(REPOSITORIES, ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+
+
+def locate(name: str, source: str) -> Path:
+    """The file of a model's weights. `source` is "imagenet", a file, or a folder of such files."""
+    if name not in REPOSITORIES:
+        raise UserError(
+            f"model.weights is {source!r}, but {name} has no published weights. Leave "
+            f"model.weights empty for a random start, or choose from {', '.join(REPOSITORIES)}."
+        )
+    if source == "imagenet":
+        return _download(name)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        path /= f"{name}.safetensors"
+    if not path.is_file():
+        raise UserError(
+            f"{path}: no such file. Set model.weights to 'imagenet', to a .safetensors file, "
+            f"or to a folder that holds {name}.safetensors."
+        )
+    return path
+
+
+def _download(name: str) -> Path:
+    import huggingface_hub as hub
+
+    if isinstance(cached := hub.try_to_load_from_cache(REPOSITORIES[name], FILE), str):
+        return Path(cached)
+    # The environment variable would come too late if the client has been imported before.
+    disabled, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        return Path(hub.hf_hub_download(REPOSITORIES[name], FILE, token=False))
+    except Exception as error:  # Its transports' errors share no narrower class.
+        raise UserError(
+            f"The ImageNet weights of {name} are not in the Hugging Face cache, and downloading "
+            f"them failed: {error.__cause__ or error}\n{_way_out(name)}"
+        ) from error
+    finally:
+        hub.constants.HF_HUB_DISABLE_TELEMETRY = disabled
+
+
+def _way_out(name: str) -> str:
+    address = f"https://huggingface.co/{REPOSITORIES[name]}"
+    return f"Set model.weights to the path of a whole copy of {FILE} from {address}."
+
+
+def load(
+    name: str, source: str, params: Tree, stats: Tree, *, with_head: bool = False
+) -> tuple[Tree, Tree]:
+    """A fresh model's parameters and statistics, with the file's values in place of theirs.
+
+    The head stays as it is, unless `with_head` asks for that of the 1,000 ImageNet classes.
+    """
+    file = locate(name, source)
+
+    def refusal(cause: str) -> UserError:
+        return UserError(f"{file} does not hold the weights of {name}: {cause}. {_way_out(name)}")
+
+    import safetensors.numpy
+
+    try:
+        tensors = safetensors.numpy.load_file(file)
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise refusal(f"it is cut short, damaged or unreadable ({error})") from error
+
+    leaves, structure = jax.tree.flatten_with_path((params, stats))
+    paths = [jax.tree_util.keystr(path[1:], simple=True, separator=".") for path, _ in leaves]
+    keys = [_published_name(name, path) for path in paths]
+    found = {key for key in tensors if not key.endswith(".num_batches_tracked")}
+    for problem, names in (("lacks", set(keys) - found), ("has a surplus", found - set(keys))):
+        if names:
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            raise refusal(f"it {problem} tensor {min(names)}{more}")
+
+    filled = []
+    for path, key, (_, fresh) in zip(paths, keys, leaves, strict=True):
+        if path.startswith("head.") and not with_head:
+            filled.append(np.asarray(fresh))
+            continue
+        tensor, shape = tensors[key], _published_shape(key, fresh.shape)
+        if tensor.shape != shape:
+            raise refusal(f"{key} has shape {tensor.shape}, not {shape}")
+        if not np.isfinite(tensor).all():
+            raise refusal(f"{key} holds values that are not finite")
+        filled.append(_converted(tensor.astype(np.float32, copy=False), fresh.shape))
+    return jax.tree.unflatten(structure, filled)
+
+
+FIRST_KERNELS = ("conv1.weight", "conv_stem.weight", "features.0.weight")
+
+
+def _published_shape(key: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """PyTorch keeps kernels as [C_out, C_in, kh, kw], and matrices as [C_out, C_in]."""
+    if len(shape) < 5:
+        return shape[::-1]
+    outputs, rows, columns, _, inputs = shape
+    return outputs, 3 if key in FIRST_KERNELS else inputs, rows, columns
+
+
+def _converted(tensor: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if tensor.ndim < 4:
+        return tensor.T
+    kernel, inputs = tensor.transpose(0, 2, 3, 1)[:, :, :, None], shape[-1]
+    if kernel.shape[-1] == inputs:
+        return kernel
+    # Other channels than RGB share the response to grey, so the next layer sees its usual scale.
+    return np.repeat(kernel.sum(-1, keepdims=True) / inputs, inputs, axis=-1)
+
+
+LEAVES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "bias": "bias",
+    "mean": "running_mean",
+    "var": "running_var",
+}
+
+
+def _published_name(name: str, path: str) -> str:
+    """What the file calls the array at a path such as "stages.0.layers.1.first.norm.scale"."""
+    *modules, leaf = path.split(".")
+    place = [int(part) for part in modules if part.isdigit()]  # Stage and block, if it is in one.
+    layer = [part for part in modules if not re.fullmatch(r"\d+|conv|norm", part)][-1]
+    family = {"mobilenetv2": _mobilenet_names, "vgg16": _vgg_names}.get(name, _resnet_names)
+    return f"{family(*place)[layer]['norm' in modules]}.{LEAVES[leaf]}"
+
+
+Names = dict[str, tuple[str, ...]]  # For each layer, the file's name for it and for its norm.
+
+
+def _resnet_names(*place: int) -> Names:
+    if not place:
+        return {"first": ("conv1", "bn1"), "head": ("fc",)}
+    block = f"layer{place[0] + 1}.{place[1]}"
+    return {
+        "first": (f"{block}.conv1", f"{block}.bn1"),
+        "second": (f"{block}.conv2", f"{block}.bn2"),
+        "third": (f"{block}.conv3", f"{block}.bn3"),
+        "shortcut": (f"{block}.downsample.0", f"{block}.downsample.1"),
+    }
+
+
+def _mobilenet_names(*place: int) -> Names:
+    if not place:
+        return {"stem": ("conv_stem", "bn1"), "last": ("conv_head", "bn2"), "head": ("classifier",)}
+    block = f"blocks.{place[0]}.{place[1]}"
+    # The first stage does not widen, and the file counts its layers differently.
+    layers = {"depthwise": "dw", "narrow": "pw"}
+    if place[0]:
+        layers = {"widen": "pw", "depthwise": "dw", "narrow": "pwl"}
+    return {
+        layer: (f"{block}.conv_{suffix}", f"{block}.bn{number}")
+        for number, (layer, suffix) in enumerate(layers.items(), start=1)
+    }
+
+
+def _vgg_names(*place: int) -> Names:
+    if not place:
+        return {"fc6": ("pre_logits.fc1",), "fc7": ("pre_logits.fc2",), "head": ("head.fc",)}
+    # The file numbers the ReLUs and poolings too.
+    before = sum(2 * depth + 1 for _, depth in vgg.STAGES[: place[0]])
+    return {"layers": (f"features.{before + 2 * place[1]}",)}
