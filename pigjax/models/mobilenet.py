@@ -23,19 +23,42 @@ STAGES = (  # Expansion, width, blocks, stride.
 )
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves each channel of [B, T, H, W, C] with its own part of a [C, 3, 3, 1, 1] kernel.
 
     Nine shifted products fuse into one pass, where XLA's grouped convolution crawls on a CPU.
+    They are summed in the kernel's dtype, and the result has that of `x`.
     """
-    height, width = x.shape[2:4]
-    padded = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)])
-    products = (
-        padded[:, :, row : row + height : stride, column : column + width : stride]
-        * kernel[:, row, column, 0, 0]
-        for row, column in itertools.product(range(3), repeat=2)
-    )
+    products = map(jnp.multiply, _shifts(x, stride), kernel.reshape(-1, 9).T)
     return functools.reduce(jnp.add, products).astype(x.dtype)
+
+
+def _shifts(x: jax.Array, stride: int) -> list[jax.Array]:
+    """What each of the nine taps reads, row by row."""
+    height, width = x.shape[2:4]
+    x = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)])
+    return [
+        x[:, :, row : row + height : stride, column : column + width : stride]
+        for row, column in itertools.product(range(3), repeat=2)
+    ]
+
+
+def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, tuple]:
+    return depthwise(x, kernel, stride), (x, kernel)
+
+
+def _backward(stride: int, saved: tuple, dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """One pass for each gradient, where automatic differentiation would make nine."""
+    x, kernel = saved
+    gaps = [(0, (size - 1) % stride, stride - 1) for size in x.shape[2:4]]
+    spread = jax.lax.pad(dy, jnp.zeros((), dy.dtype), [(0, 0, 0), (0, 0, 0), *gaps, (0, 0, 0)])
+    products = [shift * dy.astype(kernel.dtype) for shift in _shifts(x, stride)]
+    taps = jax.lax.reduce(products, [0.0] * 9, lambda p, q: list(map(jnp.add, p, q)), (0, 1, 2, 3))
+    return depthwise(spread, kernel[:, ::-1, ::-1], 1), jnp.stack(taps, 1).reshape(kernel.shape)
+
+
+depthwise.defvjp(_forward, _backward)
 
 
 class DepthwiseNorm(nnx.Module):

@@ -45,21 +45,21 @@ def locate(name: str, source: str) -> Path:
 
 
 def _download(name: str) -> Path:
-    import huggingface_hub as hub
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := hub.try_to_load_from_cache(REPOSITORIES[name], FILE), str):
+    if isinstance(cached := try_to_load_from_cache(REPOSITORIES[name], FILE), str):
         return Path(cached)
     # The environment variable would come too late if the client has been imported before.
-    disabled, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
+    disabled, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        return Path(hub.hf_hub_download(REPOSITORIES[name], FILE, token=False))
+        return Path(hf_hub_download(REPOSITORIES[name], FILE, token=False))
     except Exception as error:  # Its transports' errors share no narrower class.
         raise UserError(
             f"The ImageNet weights of {name} are not in the Hugging Face cache, and downloading "
             f"them failed: {error.__cause__ or error}\n{_way_out(name)}"
         ) from error
     finally:
-        hub.constants.HF_HUB_DISABLE_TELEMETRY = disabled
+        constants.HF_HUB_DISABLE_TELEMETRY = disabled
 
 
 def _way_out(name: str) -> str:
