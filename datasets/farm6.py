@@ -1,11 +1,6 @@
 """The six-class farm set of the TSML paper, from a local copy."""
 
-import dataclasses
-from collections.abc import Sequence
-
-from pigjax.data.builder import ClipBuilder, Splitting
-from pigjax.data.clips import Clip
-from pigjax.data.splits import Split
+from pigjax.data.builder import ClipBuilder
 
 
 class Builder(ClipBuilder):
@@ -18,6 +13,3 @@ class Builder(ClipBuilder):
   title = {TSML: A New Pig Behavior Recognition Method Based on Two-Stream Mutual Learning Network}
 }"""
     CLASSES = ("drinking", "eating", "fighting", "investigating", "lying", "walking")
-
-    def assign(self, clips: Sequence[Clip], splitting: Splitting) -> Split:
-        return super().assign(clips, dataclasses.replace(splitting, test_share=720 / 3606))

@@ -23,19 +23,17 @@ class Builder(ClipBuilder):
     CLASSES = ("feeding", "lying", "motoring", "mounting", "scratching")
 
     def assign(self, clips: Sequence[Clip], splitting: Splitting) -> Split:
-        """The paper's partition (a) or (c), unless the copy brings its own."""
+        """The paper's partition (a) or (c), unless the copy has splits, or groups to hold out."""
         partition = splitting.partition
         require(partition in ("a", "c"), "data.partition", partition, "'a' or 'c'")
         new_pen = [clip for clip in clips if clip.split == "new_pen"]
         same_pens = [clip for clip in clips if clip.split != "new_pen"]
-        if any(clip.split for clip in same_pens):
+        if any(clip.split or (clip.group and splitting.by_group) for clip in same_pens):
             return super().assign(clips, splitting)
 
         def take(pool: list[Clip], count: int, stratified: bool = True) -> tuple[list, list]:
             count = round(count * len(same_pens) / _CLIPS)
-            return hold_out(
-                pool, count, seed=splitting.seed, stratified=stratified, by_group=splitting.by_group
-            )
+            return hold_out(pool, count, seed=splitting.seed, stratified=stratified, by_group=False)
 
         rest, test = take(same_pens, 211, stratified=False)
         if partition == "c":  # For choosing a model, so it leaves out (a)'s test clips.
@@ -43,7 +41,5 @@ class Builder(ClipBuilder):
         train, validation = take(rest, 157 if partition == "a" else 130)
         parts = {"train": train, "validation": validation, "test": test}
         given = [replace(clip, split=split) for split, part in parts.items() for clip in part]
-        grouped = splitting.by_group and any(clip.group for clip in same_pens)
-        how = "whole groups held out" if grouped else "clips held out at random"
         split = super().assign(given + new_pen, splitting)
-        return replace(split, kind=f"the paper's partition ({partition}), {how}")
+        return replace(split, kind=f"the paper's partition ({partition}), clips held out at random")

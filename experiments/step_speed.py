@@ -24,9 +24,11 @@ from pigjax import settings
 from pigjax.commands.train import load_config
 from pigjax.data.batches import Batch
 from pigjax.devices import Devices
-from pigjax.models.catalogue import ARCHITECTURES, Network
+from pigjax.models.network import Network, Weights
+from pigjax.models.slowfast import ARCHITECTURES
 from pigjax.training.recipe import Recipe
-from pigjax.training.step import Trainer
+from pigjax.training.step import Step
+from pigjax.training.trainer import Trainer
 
 CLASSES = 5
 PEERS = {
@@ -38,33 +40,34 @@ PEERS = {
 Steps = Callable[[int], float]  # Takes so many steps, and waits for the last one's loss.
 
 
-def pigjax_steps(trainer: Trainer, views: np.ndarray, labels: np.ndarray) -> Steps:
-    state, numbers = trainer.start(), itertools.count()
-    batch = Batch(*jax.device_put((views, labels), trainer.devices.by_batch))
+def pigjax_steps(config: ConfigDict, network: Network, weights: Weights, batch: Batch) -> Steps:
+    devices, optimiser = Devices.for_batch(1), Recipe(**config.train).optimiser(24000)
+    trainer = Trainer(
+        Step(network, settings.preprocessing(config), optimiser, devices.dtype), devices
+    )
+    state, batch = trainer.start(weights), trainer.place(batch)
 
     def steps(count: int) -> float:
         nonlocal state
-        for number in itertools.islice(numbers, count):
-            state, outcome = trainer.step(state, batch, number)
+        for _ in range(count):
+            state, outcome = trainer.advance(state, batch)
         return float(jax.block_until_ready((state, outcome))[1].loss)
 
     return steps
 
 
-def torch_steps(
-    peer: str, config: ConfigDict, trainer: Trainer, views: np.ndarray, labels: np.ndarray
-) -> Steps:
+def torch_steps(peer: str, config: ConfigDict, weights: Weights, batch: Batch) -> Steps:
     device, tuned = "cuda" if torch.cuda.is_available() else "cpu", peer != "eager"
     layout = torch.channels_last_3d if tuned else torch.contiguous_format
     model = torch_twin.Twin(ARCHITECTURES[config.model.name], CLASSES, config.model.dropout)
-    torch_twin.load(model, trainer.start().weights)
+    torch_twin.load(model, weights)
     model.to(device, memory_format=layout)  # type: ignore[call-overload]
     recipe, size = config.train, config.data.crop_size
     optimiser = torch_twin.optimiser(
         model, recipe.learning_rate / 10, recipe.momentum, recipe.weight_decay, fused=tuned
     )
-    crops = torch.tensor(views[:, :, :size, :size], device=device).contiguous()
-    targets = torch.tensor(labels, device=device).long()
+    crops = torch.tensor(batch.views[:, :, :size, :size], device=device).contiguous()
+    targets = torch.tensor(batch.labels, device=device).long()
 
     def loss_of(crops: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         clips = (crops.permute(0, 4, 1, 2, 3) / 255 - 0.45) / 0.225
@@ -107,17 +110,19 @@ def main() -> None:
 
     config = load_config("pmbscn", "", [])
     config.model.name, config.data.crop_size = options.model, options.size
-    preprocessing, devices = settings.preprocessing(config), Devices.for_batch(1)
-    network = Network(options.model, CLASSES, config.model.dropout)
-    trainer = Trainer(network, preprocessing, Recipe(**config.train).optimiser(24000), devices, 0)
-    rng, side = np.random.default_rng(0), preprocessing.short_side
-    views = rng.integers(256, size=(options.batch, 32, side, side, 3), dtype=np.uint8)
-    labels = rng.integers(CLASSES, size=options.batch, dtype=np.int32)
-    print(f"{options.model}, 32x{options.size}x{options.size}, batch {options.batch}, on {devices}")
+    network = Network([options.model], CLASSES, dropout=config.model.dropout)
+    weights = jax.device_get(network.initialise(seed=0))
+    rng, side = np.random.default_rng(0), config.data.short_side
+    batch = Batch(
+        views=rng.integers(256, size=(options.batch, 32, side, side, 3), dtype=np.uint8),
+        labels=rng.integers(CLASSES, size=options.batch, dtype=np.int32),
+        seeds=np.arange(options.batch, dtype=np.uint32),
+    )
+    print(f"{options.model} at {options.size}, batch {options.batch}, on {Devices.for_batch(1)}")
     print(f"jax {jax.__version__}, torch {torch.__version__}", flush=True)
 
-    sides = {"pigjax": pigjax_steps(trainer, views, labels)}
-    sides |= {peer: torch_steps(peer, config, trainer, views, labels) for peer in options.peers}
+    sides = {"pigjax": pigjax_steps(config, network, weights, batch)}
+    sides |= {peer: torch_steps(peer, config, weights, batch) for peer in options.peers}
     counts = {}
     for name, steps in sides.items():
         print(f"{name}: first step after {seconds(steps, 1):.0f} s", flush=True)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pigjax.models.catalogue import Weights
+from pigjax.models.network import Weights
 from pigjax.models.slowfast import Architecture
 
 
@@ -94,7 +94,7 @@ def to_torch(*states: Any) -> dict[str, torch.Tensor]:
     axes = {1: (0,), 2: (1, 0), 5: (0, 4, 3, 1, 2)}
     tensors = {}
     for state in states:
-        for path, value in jax.tree.leaves_with_path(state):
+        for path, value in jax.tree.leaves_with_path(state["student1"]["rgb"]):
             *modules, name = (
                 str(key.key) for key in path if getattr(key, "key", "layers") != "layers"
             )

@@ -7,7 +7,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pigjax.inference.classifier import Classifier as load  # noqa: N813
+    from pigjax.inference.classifier import load
     from pigjax.workflows import train
 
 __all__ = ["load", "train"]
@@ -15,7 +15,7 @@ __all__ = ["load", "train"]
 # Lets an editable install find `pigjax.configs` and `pigjax.datasets` from inside the checkout.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-_HOMES = {"load": "pigjax.inference.classifier:Classifier", "train": "pigjax.workflows:train"}
+_HOMES = {"load": "pigjax.inference.classifier:load", "train": "pigjax.workflows:train"}
 
 
 def __getattr__(name: str) -> Any:

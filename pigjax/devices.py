@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pigjax.errors import UserError
+from pigjax.errors import require
 
 PRECISIONS = ("auto", "bfloat16", "float32")
 
@@ -30,8 +30,7 @@ class Devices:
     @classmethod
     def for_batch(cls, batch_size: int, precision: str = "auto") -> "Devices":
         """As many of this machine's devices as divide the batch."""
-        if precision not in PRECISIONS:
-            raise UserError(f"precision is {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+        require(precision in PRECISIONS, "precision", precision, " or ".join(PRECISIONS))
         available = jax.local_devices()
         count = max(n for n in range(1, len(available) + 1) if batch_size % n == 0)
         if precision == "auto":
@@ -46,9 +45,9 @@ class Devices:
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
-    @property
-    def by_batch(self) -> NamedSharding:
-        return NamedSharding(self.mesh, PartitionSpec("batch"))
+    def share(self, arrays: Any) -> Any:
+        """Deals arrays out along their first axis."""
+        return jax.device_put(arrays, NamedSharding(self.mesh, PartitionSpec("batch")))
 
     def jit(self, function: Callable[..., Any], *, donate: bool = False) -> Callable[..., Any]:
         """Compiles a function whose results are replicated. `donate` reuses its first argument."""

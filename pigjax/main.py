@@ -31,6 +31,8 @@ def main(arguments: Sequence[str]) -> int:
         if verb not in VERBS:
             raise UserError(f"There is no command {verb!r}. Choose from {', '.join(VERBS)}.")
         return importlib.import_module(f"pigjax.commands.{verb}").run(flags)
+    except BrokenPipeError:
+        return 0  # The reader, such as `head`, has seen enough.
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -1,20 +1,43 @@
 """Turns a config into the plain, checked values that the rest of pigjax takes."""
 
-import dataclasses
+import difflib
+import importlib
+import json
 import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from pigjax.data.builder import Splitting
-from pigjax.data.decoding import Sampling
+from pigjax.data.clips import first_few
 from pigjax.data.preprocessing import Preprocessing
-from pigjax.errors import require
+from pigjax.errors import UserError, require
+from pigjax.inference import fusion
+from pigjax.models import pretrained
+from pigjax.storage.description import Description
 
 # These may change when a run is resumed. The clips themselves stand in for their path.
 _FREE = ("cache_dir", "data.path", "train.checkpoint_every_s")
+
+
+def check_keys(config: ConfigDict) -> None:
+    """A config file of the user's own must have just the keys of its method's shipped one."""
+    method = config.get("method")
+    require(method in ("pmbscn", "tsml"), "method", method, "pmbscn or tsml")
+    known = _flat(importlib.import_module(f"pigjax.configs.{method}").get_config()).keys()
+    given = _flat(config)
+    if unknown := sorted(given.keys() - known):
+        close = difflib.get_close_matches(unknown[0], known, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UserError(f"The config sets {unknown[0]}, which is not a setting of {method}.{hint}")
+    if missing := sorted(known - given.keys()):
+        raise UserError(f"The config lacks {first_few(missing)}. Start from the shipped one.")
+    for name, value in given.items():
+        numbers = [n for n in np.ravel([value]) if isinstance(n, float)]
+        require(all(np.isfinite(numbers)), name, value, "finite")
 
 
 def cache_dir(config: ConfigDict) -> Path:
@@ -23,11 +46,54 @@ def cache_dir(config: ConfigDict) -> Path:
 
 
 def preprocessing(config: ConfigDict) -> Preprocessing:
-    return Preprocessing(*(config.data[field.name] for field in dataclasses.fields(Preprocessing)))
+    data, flow_stack = config.data, 0
+    if "flow" in _streams(config):
+        flow_stack = data.flow_stack
+        require(1 <= flow_stack <= 64, "data.flow_stack", flow_stack, "from 1 to 64")
+    return Preprocessing(
+        data.frames,
+        data.frame_rate,
+        data.short_side,
+        data.crop_size,
+        data.mean,
+        data.std,
+        flow_stack,
+    )
 
 
-def sampling(config: ConfigDict) -> Sampling:
-    return Sampling(config.data.frame_rate, config.data.short_side, config.data.fps)
+def description(config: ConfigDict, classes: list[str]) -> Description:
+    streams = _streams(config)
+    weights = fusion.even(0, len(streams)).stream_weights
+    return Description(
+        config.method,
+        _students(config),
+        streams,
+        weights,
+        classes,
+        preprocessing(config),
+        **config.test,
+    )
+
+
+def weights_source(config: ConfigDict) -> str:
+    """Where the starting weights come from. Pretrained ones are fetched and checked now."""
+    source = config.model.get("weights", "random")
+    for name in _students(config) if source != "random" else ():
+        pretrained.locate(name, source)
+        for key, own in zip(("mean", "std"), pretrained.NORMALISATION[name], strict=True):
+            given = tuple(config.data[key])
+            require(given == tuple(own), f"data.{key}", given, f"{own} for {name}'s weights")
+    return source
+
+
+def _students(config: ConfigDict) -> list[str]:
+    name, peer = config.model.name, config.model.get("peer", "none")
+    return {"none": [name], "twin": [name, name]}.get(peer.lower(), [name, peer])
+
+
+def _streams(config: ConfigDict) -> list[str]:
+    names = config.model.get("streams", "rgb").lower().split(",")
+    return sorted((name.strip() for name in names), reverse=True)  # RGB comes first.
 
 
 def splitting(config: ConfigDict) -> Splitting:
@@ -45,5 +111,8 @@ def checked_seed(seed: int, name: str) -> int:
 
 def decisive(config: ConfigDict) -> dict[str, Any]:
     """The settings that decide a run's result, by dotted name."""
-    flat = flatten_dict(config.to_dict(), sep=".")
-    return {name: value for name, value in flat.items() if name not in _FREE}
+    return {name: value for name, value in _flat(config).items() if name not in _FREE}
+
+
+def _flat(config: ConfigDict) -> dict[str, Any]:
+    return flatten_dict(json.loads(config.to_json()), sep=".")  # As it reads back from run.json.

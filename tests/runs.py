@@ -3,30 +3,39 @@
 import os
 import subprocess
 import sys
+import time
 
+import jax
 import numpy as np
+import pandas as pd
 
+import pigjax
 from pigjax.commands.train import load_config
 from tests.videos import make_video
 
 TINY = {
-    "data.frames": 4,
     "data.crop_size": 32,
     "train.learning_rate": 0.01,
     "train.epochs": 6,
     "train.batch_size": 4,
     "precision": "float32",
 }
+ROUNDING = 0 if jax.default_backend() == "cpu" else 2e-2  # Between two like runs.
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
 
 
-def flags(data, settings=()):
-    chosen = {**TINY, "data.path": data, **dict(settings)}
+def flags(data, settings=(), method="pmbscn"):
+    chosen = {
+        **TINY,
+        "data.frames": 4 if method == "pmbscn" else 1,
+        "data.path": data,
+        **dict(settings),
+    }
     return [f"--config.{name}={value}" for name, value in chosen.items()]
 
 
-def tiny_config(data, settings=()):
-    return load_config("pmbscn", "small", flags(data, settings))
+def tiny_config(data, settings=(), method="pmbscn"):
+    return load_config(method, "small", flags(data, settings, method))
 
 
 def coloured_clip(path, colour, seed, frames=20, size=(24, 32)):
@@ -60,3 +69,36 @@ def command(*arguments, **options):
     out, err = process.communicate()
     assert process.returncode == 0, err
     return out, err
+
+
+def assert_same_weights(workdir, other, atol):
+    weights = (jax.tree.leaves(pigjax.load(path).weights) for path in (workdir, other))
+    for actual, expected in zip(*weights, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=atol)
+
+
+def assert_same_run(workdir, other, atol=ROUNDING):
+    assert_same_weights(workdir, other, atol)
+    for name in ("history.csv", "predictions.csv"):
+        tables = (pd.read_csv(path / name) for path in (workdir, other))
+        tables = (table.drop(columns="clips_per_s", errors="ignore") for table in tables)
+        pd.testing.assert_frame_equal(*tables, rtol=0, atol=atol)
+
+
+def newest_checkpoint(workdir):
+    """Its step, whether or not it is complete."""
+    return max((int(path.stem) for path in workdir.glob("checkpoints/[0-9]*")), default=0)
+
+
+def kill_at_checkpoint(step, workdir, *arguments, **options):
+    """Starts a run, and kills it as it begins to write that step's checkpoint."""
+    every_step = "--config.train.checkpoint_every_s=0"
+    with start(f"--workdir={workdir}", *arguments, every_step, **options) as process:
+        while newest_checkpoint(workdir) < step:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.005)
+        process.kill()
+
+
+def cpu_devices(count):
+    return {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}

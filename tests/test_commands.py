@@ -49,12 +49,13 @@ def test_no_path_means_the_small_preset_under_the_users_flags(flags, model, epoc
         ("--config.train.epochs=0", "train.epochs is 0"),
         ("--config.train.batch_size=-1", "train.batch_size is -1"),
         ("--config.data.short_side=100", "data.short_side is 100"),
-        ("--config.data.fps=0", "data.fps is 0"),
+        ("--config.data.fps=0", "frame rate is 0"),
         ("--config.data.dataset=pbvd", "one of clips, farm6, pbvd5"),
         ("--config.model.name=34", "pmbscn34"),
         ("--config.precision=half", "bfloat16"),
         ("--config=pmbscn:tiny", "paper or small"),
         ("--config=nowhere.py", "no config file nowhere.py"),
+        ("--config.train.learning_rate=inf", "must be finite"),
         ("--epochs=3", "epochs"),
         ("clips/", "Unexpected argument 'clips/'"),
     ],
@@ -66,6 +67,23 @@ def test_a_mistake_gets_one_message_and_status_2(flag, message, colours, tmp_pat
     out, err = capsys.readouterr()
     assert message in err
     assert (out, workdir.exists()) == ("", False)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("c.data.cropsize = 112", "Did you mean data.crop_size?"),
+        ("del c.data.mean", "lacks data.mean"),
+    ],
+)
+def test_a_users_own_config_is_checked_for_wrong_keys(edit, message, tmp_path, capsys):
+    (tmp_path / "own.py").write_text(
+        "from pigjax.configs import pmbscn\n"
+        "def get_config(preset='small'):\n"
+        f" c = pmbscn.get_config(preset).unlock(); {edit}; return c"
+    )
+    assert main([f"--config={tmp_path / 'own.py'}"]) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_help_imports_no_jax():
@@ -121,4 +139,5 @@ def test_inspect_measures_events(tmp_path, capsys):
     assert main(["inspect", str(table), "--json"]) == 1
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(row["frames"], row["duration_s"]) for row in rows] == [(25, 1), (25, 1), (None, None)]
+    assert rows[1]["lost"] == [[4, 9]]
     assert "ends at 4 s" in rows[2]["error"]

@@ -5,6 +5,7 @@ import itertools
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,12 +13,12 @@ import pytest
 import tensorflow_datasets as tfds
 
 from pigjax import settings
+from pigjax.commands.train import load_config
 from pigjax.data import builder, synthetic
 from pigjax.data.batches import training_batches
 from pigjax.data.clips import SPLITS, Clip
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.data.sources import list_clips
-from pigjax.devices import Devices
 from pigjax.errors import UserError
 from pigjax.formats import jpeg
 from pigjax.formats.video import read_clip
@@ -26,7 +27,7 @@ from pigjax.workflows import open_dataset
 from tests.runs import coloured_classes, coloured_clip, tiny_config
 from tests.videos import indices, make_video, painted
 
-SQUARE_48 = Preprocessing(32, 12.5, 48, 40, 0.45, 0.225)
+SQUARE_48 = Preprocessing(32, 12.5, 48, 40, [0.45] * 3, [0.225] * 3)
 
 
 def prepared(data, chosen=()):
@@ -40,9 +41,8 @@ def painted_record(frames, width=48, label=0):
 
 
 def batches(records, count, seed, first=0):
-    sharding = Devices.for_batch(1).by_batch
     with training_batches(
-        records, SQUARE_48, 2, range(first, first + count), seed=seed, sharding=sharding
+        records, SQUARE_48, 2, range(first, first + count), seed=seed, place=jax.device_put
     ) as stream:
         return jax.device_get(list(stream))
 
@@ -143,7 +143,7 @@ def test_a_split_can_pass_1000_mib(tmp_path):
 def paper_copy(monkeypatch, name, counts, chosen=()):
     """Splits a paper's dataset from its listing alone."""
     clips = [
-        Clip(builder.Path(f"{split}/{label}/{n}.avi"), f"{split}/{label}/{n}", label, split=split)
+        Clip(Path(f"{split}/{label}/{n}.avi"), f"{split}/{label}/{n}", label, split=split)
         for (split, label), count in counts.items()
         for n in range(count)
     ]
@@ -154,7 +154,7 @@ def paper_copy(monkeypatch, name, counts, chosen=()):
 
 
 def test_pbvd5_has_the_papers_partitions(monkeypatch):
-    counts = {("", label.title()): 200 for label in synthetic.PMBSCN_CLASSES}
+    counts = {("", label.title()): 200 for label in synthetic.CLASSES["pmbscn"]}
     counts |= {("new_pen", "Scratching"): 40, ("new_pen", "Motoring"): 41, ("new_pen", "Lying"): 42}
     a, c = (paper_copy(monkeypatch, "pbvd5", counts, {"data.partition": p}) for p in "ac")
     assert [len(a[split]) for split in SPLITS] == [632, 157, 211, 123]
@@ -163,9 +163,14 @@ def test_pbvd5_has_the_papers_partitions(monkeypatch):
 
 
 def test_farm6_has_the_papers_test_share_and_classes(monkeypatch):
-    sizes = zip(synthetic.TSML_CLASSES, (597, 607, 605, 602, 601, 594), strict=True)
+    sizes = zip(synthetic.CLASSES["tsml"], (597, 607, 605, 602, 601, 594), strict=True)
     counts = {("", label): size for label, size in sizes}
-    split = paper_copy(monkeypatch, "farm6", counts)
+    split = paper_copy(
+        monkeypatch,
+        "farm6",
+        counts,
+        {"data.test_share": load_config("tsml", "", []).data.test_share},
+    )
     assert (len(split["train"] | split["validation"]), len(split["test"])) == (2886, 720)
     with pytest.raises(UserError, match="not a copy of pbvd5"):
         paper_copy(monkeypatch, "pbvd5", counts)
@@ -175,7 +180,7 @@ def test_farm6_has_the_papers_test_share_and_classes(monkeypatch):
 def test_a_short_clip_holds_its_last_frame_in_training_and_testing(length):
     record, expected = painted_record(length), [*range(length), *[length - 1] * (32 - length)]
     assert indices(batches([record], 1, seed=0)[0].views[0]) == expected
-    views = evenly_spaced_views(record["frames"], SQUARE_48, 10, 3)
+    views = evenly_spaced_views(record, SQUARE_48, 10, 3)
     assert [indices(view) for view in views.distinct] == [expected]
     assert views.order == [0] * 30
 
@@ -183,13 +188,15 @@ def test_a_short_clip_holds_its_last_frame_in_training_and_testing(length):
 @pytest.mark.parametrize("frames", [1, 10, 63])
 def test_short_videos_are_used(frames, tmp_path):
     clip = read_clip(make_video(tmp_path / "clip.mp4", frames), rate=12.5, short_side=48)
-    [view] = evenly_spaced_views(list(map(jpeg.encode, clip)), SQUARE_48, 10, 1).distinct
+    [view] = evenly_spaced_views(
+        {"frames": list(map(jpeg.encode, clip))}, SQUARE_48, 10, 1
+    ).distinct
     assert indices(view) == [min(n, (frames - 1) // 2 * 2) for n in range(0, 64, 2)]
 
 
 def test_the_30_views_span_the_clip_in_time_and_space():
     frames = painted_record(50, width=64)["frames"]
-    views = evenly_spaced_views(frames, SQUARE_48, 10, 3)
+    views = evenly_spaced_views({"frames": frames}, SQUARE_48, 10, 3)
     assert views.order == list(range(30))
     for view, (start, left) in zip(
         views.distinct, itertools.product(range(0, 19, 2), (0, 8, 16)), strict=True
@@ -212,7 +219,7 @@ def test_batches_show_each_clip_once_a_pass_and_resume_exactly():
 def test_crop_and_flip_vary_between_clips_but_not_within_one():
     rows, columns = np.mgrid[:48, :48]
     frame = np.stack([rows, columns, rows], axis=-1).astype(np.uint8)
-    crops = np.array(SQUARE_48.augment(np.tile(frame, (200, 3, 1, 1, 1)), jax.random.key(0)))
+    crops = np.array(SQUARE_48.augment(np.tile(frame, (200, 3, 1, 1, 1)), np.arange(200)))
     assert crops.shape == (200, 3, 40, 40, 3)
     assert (crops == crops[:, :1]).all()
     tops, first, last = crops[:, 0, 0, 0, 0], crops[:, 0, 0, 0, 1], crops[:, 0, 0, -1, 1]
@@ -226,7 +233,7 @@ def test_the_short_side_follows_the_crop():
 
 
 def test_synthetic_clips_are_seeded_and_only_some_move(tmp_path):
-    classes = sorted({*synthetic.PMBSCN_CLASSES, *synthetic.TSML_CLASSES})
+    classes = sorted({*synthetic.CLASSES["pmbscn"], *synthetic.CLASSES["tsml"]})
 
     def generated(name, seed):
         table = synthetic.generate(tmp_path / name, classes, pens=1, repeats=1, seed=seed)
@@ -237,3 +244,30 @@ def test_synthetic_clips_are_seeded_and_only_some_move(tmp_path):
     assert not np.array_equal(generated("other", 1)["lying"][0], clips["lying"][0])
     moving = {label for label, clip in clips.items() if np.ptp(clip, axis=0).max() > 30}
     assert moving == set(classes) - {"lying"}
+
+
+def test_a_folder_that_may_be_misread_gets_a_warning(tmp_path):
+    for pen in ("pen1", "pen2"):
+        coloured_classes(tmp_path / pen, 2)
+    (tmp_path / "clips.csv").write_text("path,label,group\npen1/red/0.mp4,red,pen1\n")
+    table, layout = open_dataset(tiny_config(tmp_path)).warnings
+    assert table.startswith("clips.csv is not read")
+    assert layout.startswith("The classes are pen1, pen2, and each holds the folders blue")
+    assert not open_dataset(tiny_config(tmp_path / "pen1", {"data.validation_share": 0})).warnings
+
+
+def test_a_misnamed_split_folder_never_becomes_a_class(tmp_path):
+    for split in ("train", "test_set"):
+        coloured_classes(tmp_path / split, 1)
+    with pytest.raises(
+        UserError, match="test_set holds class folders, but is not named as a split"
+    ):
+        list_clips(tmp_path)
+
+
+def test_a_clip_without_a_split_follows_its_group(colours, tmp_path):
+    rows = [f"{c.path},{c.label},{c.path.stem}," for c in list_clips(colours)]
+    rows[0] += "test"
+    (tmp_path / "clips.csv").write_text("\n".join(["path,label,group,split", *rows]))
+    dataset = open_dataset(tiny_config(tmp_path / "clips.csv"))
+    assert [clip.group for clip in dataset.split.clips if clip.split == "test"] == ["0"] * 3

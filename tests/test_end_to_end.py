@@ -13,27 +13,48 @@ from pigjax.commands.train import load_config
 from pigjax.data.batches import training_batches
 from pigjax.data.synthetic import MOTION_ONLY
 from pigjax.devices import Devices
-from pigjax.models.catalogue import Network
+from pigjax.models.network import Network
 from pigjax.training.recipe import Recipe
-from pigjax.training.step import Trainer
+from pigjax.training.step import Step
+from pigjax.training.trainer import Trainer
 from pigjax.workflows import open_dataset
 from tests.runs import command
 
 pytestmark = pytest.mark.slow
 
-CONFIG = Path(__file__).parents[1] / "configs/pmbscn.py"
 
-
-def test_the_demonstration_learns_motion(tmp_path):
-    out, progress = command(f"--config={CONFIG}", cwd=tmp_path)
+def demonstration(method, folder):
+    """Runs the bare command, and returns the run's folder and its test scores."""
+    config = Path(__file__).parents[1] / f"configs/{method}.py"
+    out, progress = command(f"--config={config}", cwd=folder)
     assert "demonstration" in progress.splitlines()[0]
     assert "synthetic" in out
-    [run] = (tmp_path / "runs").iterdir()
+    [run] = (folder / "runs").iterdir()
     scores = json.loads((run / "metrics.json").read_text())["test"]
     assert scores["clips"] >= 100
     assert scores["top1"] >= 0.85
     assert "These clips are synthetic" in (run / "report.html").read_text()
+    return run, scores
 
+
+def test_in_the_tsml_demonstration_flow_sees_what_rgb_cannot(tmp_path):
+    _, scores = demonstration("tsml", tmp_path)
+    for student in scores["students"]:
+        rgb, flow = (
+            np.mean(
+                [
+                    row["recall"]
+                    for name, row in student[stream]["per_class"].items()
+                    if name in MOTION_ONLY
+                ]
+            )
+            for stream in ("rgb", "flow")
+        )
+        assert flow - rgb >= 0.2
+
+
+def test_the_pmbscn_demonstration_learns_motion(tmp_path):
+    run, scores = demonstration("pmbscn", tmp_path)
     dataset = open_dataset(load_config("pmbscn", "small", []))
     records = [r for r in dataset.records("test") if dataset.classes[r["label"]] in MOTION_ONLY]
     frozen = pigjax.load(run).score([{"frames": record["frames"][:1]} for record in records])
@@ -64,13 +85,27 @@ def test_the_full_size_model_learns_a_batch_of_real_clips(real_data):
     dataset.prepare()
     preprocessing, devices = settings.preprocessing(config), Devices.for_batch(2)
     optimiser = Recipe(**config.train).optimiser(24000)
-    trainer = Trainer(Network(config.model.name, 2), preprocessing, optimiser, devices, seed=0)
-    records, state, losses = dataset.records("train"), trainer.start(), []
+    network = Network([config.model.name], 2)
+    trainer = Trainer(Step(network, preprocessing, optimiser, devices.dtype), devices)
+    records, state, losses = dataset.records("train"), trainer.start(network.initialise(seed=0)), []
     with training_batches(
-        records, preprocessing, 2, range(1), seed=0, sharding=devices.by_batch
+        records, preprocessing, 2, range(1), seed=0, place=trainer.place
     ) as batches:
         batch = next(batches)
     for _ in range(3):
-        state, outcome = trainer.step(state, batch, 0)
+        state, outcome = trainer.advance(state, batch)
         losses.append(jax.device_get(outcome.loss))
     assert losses[0] > losses[1] > losses[2] > 0
+
+
+def test_pretrained_twins_train_on_real_video(real_data, tmp_path):
+    chosen = ["model.name=resnet18", "model.weights=imagenet", "train.epochs=1", "test.windows=2"]
+    chosen += ["train.learning_rate=0.01", f"data.path={real_data / 'fights/clips.csv'}"]
+    config = load_config("tsml", "small", [f"--config.{setting}" for setting in chosen])
+    first, second = pigjax.train(config, tmp_path).metrics["test"]["students"]
+    assert first["model"] == second["model"] == "resnet18"
+    stem = pigjax.load(tmp_path).weights.params["student1"]["rgb"]["stem"]["first"]["conv"][
+        "kernel"
+    ]
+    start = Network(["resnet18"], 2).initialise(0, "imagenet").params["student1"]["rgb"]
+    assert np.corrcoef(stem.ravel(), start["stem"]["first"]["conv"]["kernel"].ravel())[0, 1] > 0.9

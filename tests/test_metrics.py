@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pigjax.inference.metrics import scores
-from pigjax.training.history import History, Validation
+from pigjax.inference.metrics import Validation, scores
+from pigjax.training.history import History
 
 
 def test_top1_is_of_the_mean_softmax_and_views_count_singly():

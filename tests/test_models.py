@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pigjax.errors import UserError
-from pigjax.models.catalogue import Network
+from pigjax.models.network import Network
 
 
 @pytest.mark.parametrize(
@@ -13,16 +13,16 @@ from pigjax.models.catalogue import Network
     [("pmbscn34", 165_456_333), ("pmbscn_half", 41_413_709), ("pmbscn18", 86_025_357)],
 )
 def test_the_papers_models_have_its_sizes_and_take_any_shape(name, parameters):
-    network = Network(name, 5)
+    network = Network([name], 5)
     assert network.parameters == parameters
     clips = jax.ShapeDtypeStruct((2, 30, 240, 233, 3), "bfloat16")
     logits = jax.eval_shape(network.logits, network.shapes, clips)
-    assert (logits.shape, logits.dtype) == ((2, 5), np.float32)
+    assert (logits.shape, logits.dtype) == ((2, 1, 1, 5), np.float32)
 
 
 def test_weights_start_he_normal_with_silent_residual_branches():
-    params = Network("pmbscn_small", 5).initialise(jax.random.key(0)).params
-    block = params["levels"][2]["slow"]["layers"][0]
+    params = Network(["pmbscn_small"], 5).initialise(seed=0).params
+    block = params["student1"]["rgb"]["levels"][2]["slow"]["layers"][0]
     kernel = block["first"]["conv"]["kernel"]
     assert kernel.std() == pytest.approx(np.sqrt(2 / kernel[0].size), rel=0.02)
     assert (block["first"]["norm"]["scale"] == 1).all()
@@ -30,16 +30,16 @@ def test_weights_start_he_normal_with_silent_residual_branches():
 
 
 def test_dropout_acts_in_training_only():
-    network = Network("pmbscn_small", 5, dropout=0.5)
-    weights = network.initialise(jax.random.key(0))
+    network = Network(["pmbscn_small"], 5, dropout=0.5)
+    weights = network.initialise(seed=0)
     clips = np.random.default_rng(0).standard_normal((2, 4, 16, 16, 3), np.float32)
     train = jax.jit(network.training_logits)
-    first, second = (train(weights, clips, jax.random.key(n))[0] for n in range(2))
+    first, second = (train(weights, clips, n)[0] for n in range(2))
     assert not np.allclose(first, second)
-    without = jax.jit(Network("pmbscn_small", 5).logits)(weights, clips)
+    without = jax.jit(Network(["pmbscn_small"], 5).logits)(weights, clips)
     np.testing.assert_array_equal(jax.jit(network.logits)(weights, clips), without)
 
 
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(UserError, match="pmbscn34, pmbscn_half"):
-        Network("34", 5)
+        Network(["34"], 5)

@@ -1,9 +1,9 @@
 """Whole runs of a tiny model, through the real loop."""
 
+import itertools
 import json
 import re
 import shutil
-import time
 
 import filelock
 import jax
@@ -17,30 +17,23 @@ from pigjax.devices import Devices
 from pigjax.errors import UserError
 from pigjax.inference import scorer
 from pigjax.main import main
-from pigjax.models.catalogue import Network
-from pigjax.training.step import Trainer
+from pigjax.models.network import Network
+from pigjax.training.step import Step
+from pigjax.training.trainer import Trainer
 from pigjax.workflows import open_dataset
-from tests.runs import coloured_clip, command, flags, start, tiny_config
+from tests.runs import (
+    ROUNDING,
+    assert_same_run,
+    assert_same_weights,
+    coloured_clip,
+    command,
+    cpu_devices,
+    flags,
+    kill_at_checkpoint,
+    start,
+    tiny_config,
+)
 from tests.videos import make_video
-
-EXACT = jax.default_backend() == "cpu"
-
-
-def assert_same_run(workdir, unbroken, exact=EXACT):
-    tolerance = {"rtol": 0, "atol": 0 if exact else 2e-2}
-    for actual, expected in zip(
-        *(jax.tree.leaves(pigjax.load(path).weights) for path in (workdir, unbroken)), strict=True
-    ):
-        np.testing.assert_allclose(actual, expected, **tolerance)
-    for name in ("history.csv", "predictions.csv"):
-        tables = (pd.read_csv(path / name) for path in (workdir, unbroken))
-        tables = (table.drop(columns="clips_per_s", errors="ignore") for table in tables)
-        pd.testing.assert_frame_equal(*tables, **tolerance)
-
-
-def newest_checkpoint(workdir):
-    """Its step, whether or not it is complete."""
-    return max((int(path.stem) for path in workdir.glob("checkpoints/[0-9]*")), default=0)
 
 
 def files_of(folder):
@@ -51,7 +44,7 @@ def test_a_run_learns_and_writes_its_results(finished):
     metrics, folder = finished.metrics, finished.workdir
     assert json.loads((folder / "metrics.json").read_text()) == metrics
     assert metrics["classes"] == ["blue", "green", "red"]
-    assert metrics["parameters"] == Network("pmbscn_small", 3).parameters
+    assert metrics["parameters"] == Network(["pmbscn_small"], 3).parameters
     assert (metrics["test"]["clips"], metrics["test"]["top1"]) == (5, 1)
     predictions = pd.read_csv(folder / "predictions.csv")
     assert predictions["path"].nunique() == len(predictions) == 5
@@ -74,15 +67,10 @@ def test_a_finished_run_is_not_repeated(finished, colours):
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(finished, colours, tmp_path):
-    arguments = ["--config=pmbscn:small", f"--workdir={tmp_path}"]
-    arguments += flags(colours, {"train.checkpoint_every_s": 0})
-    for step in (6, 15):  # Mid-epoch, and while that step's checkpoint is being written.
-        with start(*arguments) as process:
-            while newest_checkpoint(tmp_path) < step:
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.005)
-            process.kill()
-    _, progress = command(*arguments)
+    arguments = ["--config=pmbscn:small", *flags(colours)]
+    for step in (6, 15):  # In the middle of epochs.
+        kill_at_checkpoint(step, tmp_path, *arguments)
+    _, progress = command(f"--workdir={tmp_path}", *arguments)
     assert "Resuming after step" in progress
     assert_same_run(tmp_path, finished.workdir)
 
@@ -96,16 +84,14 @@ def test_test_clips_choose_nothing(finished, colours, tmp_path):
     result = pigjax.train(tiny_config(tmp_path / "clips.csv"), tmp_path / "run")
     assert result.metrics["test"]["top1"] < 1
     assert "data:image/jpeg" in (result.workdir / "report.html").read_text()
-    weights = (jax.tree.leaves(pigjax.load(run.workdir).weights) for run in (result, finished))
-    for actual, expected in zip(*weights, strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=0 if EXACT else 2e-2)
+    assert_same_weights(result.workdir, finished.workdir, ROUNDING)
 
 
 def test_two_devices_give_the_result_of_one(finished, colours, tmp_path):
-    two = {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    two = cpu_devices(2)
     _, progress = command("--config=pmbscn:small", "--workdir", tmp_path, *flags(colours), env=two)
     assert "2 x cpu" in progress
-    assert_same_run(tmp_path, finished.workdir, exact=False)
+    assert_same_run(tmp_path, finished.workdir, atol=2e-2)
     assert json.loads((tmp_path / "metrics.json").read_text())["test"] == finished.metrics["test"]
 
 
@@ -117,7 +103,7 @@ def test_seven_clips_score_alike_alone_and_in_any_batch(finished, colours):
     assert expected.shape == (7, 30, 3)
     for batch_size in (4, 64):
         model = pigjax.load(finished.workdir, batch_size=batch_size, precision="float32")
-        np.testing.assert_allclose(model.score(records), expected, atol=1e-5 if EXACT else 2e-3)
+        np.testing.assert_allclose(model.score(records), expected, atol=1e-5 + ROUNDING / 10)
 
 
 def test_prediction_from_the_video_repeats_the_runs(finished, colours):
@@ -141,11 +127,10 @@ def test_red_reaches_the_model_alike_in_training_and_prediction(finished, tmp_pa
         scorer, "stack_views", lambda v: predicted.append(stack(v)) or predicted[-1]
     )
     model.predict(video)
-    sharding = Devices.for_batch(1).by_batch
     with training_batches(
-        dataset.records("train"), preprocessing, 1, range(1), seed=0, sharding=sharding
+        dataset.records("train"), preprocessing, 1, range(1), seed=0, place=jax.device_put
     ) as s:
-        trained = preprocessing.augment(next(s).views, jax.random.key(0))
+        trained = preprocessing.augment(*next(s)[::2])
     for views in (trained, predicted[0]):
         pixels = preprocessing.normalise(jax.numpy.asarray(views), np.float32).reshape(-1, 3)
         assert np.abs(pixels - (np.array([1, 0, 0]) - 0.45) / 0.225).max() < 4 / 255 / 0.225
@@ -153,16 +138,20 @@ def test_red_reaches_the_model_alike_in_training_and_prediction(finished, tmp_pa
 
 def test_final_statistics_are_those_of_the_batches(finished):
     model = pigjax.load(finished.workdir)
-    network, devices = Network("pmbscn_small", 3), Devices.for_batch(1, "float32")
-    trainer = Trainer(network, model.description.preprocessing, None, devices, seed=0)
-    batches = [Batch(np.full((2, 4, 35, 35, 3), v, np.uint8), np.zeros(2, int)) for v in (0, 200)]
+    network, devices = Network(["pmbscn_small"], 3), Devices.for_batch(1, "float32")
+    trainer = Trainer(Step(network, model.description.preprocessing, None, devices.dtype), devices)
+    batches = [
+        Batch(np.full((2, 4, 35, 35, 3), v, np.uint8), *np.zeros((2, 2), int)) for v in (0, 200)
+    ]
     fresh = trainer.with_fresh_statistics(model.weights, batches)
-    kernel = model.weights.params["slow_stem"]["first"]["conv"]["kernel"][:, :, :, 0]
+    kernel = model.weights.params["student1"]["rgb"]["slow_stem"]["first"]["conv"]["kernel"][
+        :, :, :, 0
+    ]
     grey = np.full((1, 32, 32, 3), (100 / 255 - 0.45) / 0.225, np.float32)
     outputs = jax.lax.conv_general_dilated(
         grey, kernel, (2, 2), [(3, 3)] * 2, dimension_numbers=("NHWC", "OHWI", "NHWC")
     )
-    mean = fresh.stats["slow_stem"]["first"]["norm"]["mean"]
+    mean = fresh.stats["student1"]["rgb"]["slow_stem"]["first"]["norm"]["mean"]
     np.testing.assert_allclose(mean, outputs.mean((0, 1, 2)), atol=5e-3)
 
 
@@ -172,34 +161,35 @@ def test_awkward_data_is_used_and_its_faults_are_named(colours, tmp_path, capsys
     (data / "blue/empty.mp4").write_bytes(b"")
     coloured_clip(data / "new_pen/BLUE/a.mp4", "blue", 1)
     coloured_clip(data / "new_pen/Green/<i>.mp4", "red", 2)
-    arguments = flags(data, {"data.validation_share": 0})
-    assert main(["--config=pmbscn:small", f"--workdir={tmp_path / 'run'}", *arguments]) == 1
+    run, arguments = tmp_path / "run [1]", flags(data, {"data.validation_share": 0})
+    assert main(["--config=pmbscn:small", f"--workdir={run}", *arguments]) == 1
     assert "new_pen, 2 clips: top-1 50.0%" in capsys.readouterr().out
-    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["data"]["unreadable"] == [
         {"clip": "blue/empty.mp4", "cause": "the file is empty"}
     ]
     assert metrics["new_pen"]["per_class"]["=<b>red & 猪"]["f1"] is None
     assert metrics["kept_epoch"] == 6
-    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    page = (run / "report.html").read_text(encoding="utf-8")
     assert "blue/empty.mp4: the file is empty" in page
     assert "&lt;i&gt;.mp4" in page
     assert "<b>red" not in page
-    assert ",=<b>" not in (tmp_path / "run/predictions.csv").read_text(encoding="utf-8")
+    assert ",=<b>" not in (run / "predictions.csv").read_text(encoding="utf-8")
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
     finished, colours, tmp_path, monkeypatch
 ):
-    config, step = tiny_config(colours, {"train.checkpoint_every_s": 0}), Trainer.step
+    config, step = tiny_config(colours, {"train.checkpoint_every_s": 0}), Trainer.advance
+    numbers = itertools.count(1)
 
-    def poisoned(trainer, state, batch, number):
-        if number == 6:
+    def poisoned(trainer, state, batch):
+        if next(numbers) == 6:
             state = jax.tree.map(lambda a: a * np.nan if a.ndim else a, state)
-        return step(trainer, state, batch, number)
+        return step(trainer, state, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", poisoned)
+        patch.setattr(Trainer, "advance", poisoned)
         with pytest.raises(UserError, match=r"loss became nan in epoch 2.*learning_rate"):
             pigjax.train(config, tmp_path)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
@@ -226,6 +216,10 @@ def test_a_folder_in_use_or_with_other_results_is_refused(colours, tmp_path):
     ):
         assert "Another pigjax is running" in second.communicate()[1]
     assert second.returncode == 2
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(UserError, match="not from pigjax"):
+        pigjax.train(tiny_config(colours), tmp_path)
+    (tmp_path / "run.json").unlink()
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(UserError, match=r"report.html would be overwritten"):
         pigjax.train(tiny_config(colours), tmp_path)

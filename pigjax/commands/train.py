@@ -10,6 +10,7 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 import pigjax
+from pigjax.data.clips import TESTED_SPLITS
 from pigjax.errors import UserError
 from pigjax.progress import log
 
@@ -26,22 +27,27 @@ def run(arguments: Sequence[str]) -> int:
         "--config",
         required=True,
         metavar="FILE[:PRESET]",
-        help="a config file, or the name of a shipped one: pmbscn, pmbscn:small",
+        help="a config file, or the name of a shipped one: pmbscn, tsml, pmbscn:small",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
     options, overrides = parser.parse_known_args(arguments)
 
     name, _, preset = options.config.partition(":")
     config = load_config(name, preset, overrides)
-    if config.data.path is None and not preset:
+    is_demonstration = config.data.path is None and config.data.dataset == "clips"
+    if is_demonstration and not preset:
         log.info("No data.path is set, so the `small` preset runs as a demonstration.")
         config = load_config(name, "small", overrides)
     result = pigjax.train(config, options.workdir)
 
     data = result.metrics["data"]
-    for split in ("test", "new_pen"):
+    for split in TESTED_SPLITS:
         if split in result.metrics:
             print(_headline(split, result.metrics[split], data["synthetic"]))
+            for number, student in enumerate(result.metrics[split].get("students", ()), start=1):
+                parts = (*student["stream_weights"], "fused")
+                top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
+                print(f"  student {number} ({student['model']}): {top1s}")
     print(f"Report: {result.workdir / 'report.html'}")
     if data["unreadable"]:
         log.warning("Unreadable clips were left out: %d. See the report.", len(data["unreadable"]))
@@ -63,7 +69,8 @@ def load_config(name: str, preset: str, overrides: Sequence[str]) -> ConfigDict:
     except UserError:
         raise
     except Exception as error:  # A config is a program, and can raise anything.
-        raise UserError(f"{name} and its flags cannot be read: {error}") from error
+        cause = " ".join(str(error.args[0] if isinstance(error, KeyError) else error).split())
+        raise UserError(f"{name} and its flags cannot be read: {cause}") from error
     if unused:
         raise UserError(f"Unexpected argument {unused[0]!r}. Clips go in --config.data.path=...")
     return config.value

@@ -23,12 +23,12 @@ from pigjax.data.clips import (
     name_key,
     with_digests,
 )
-from pigjax.data.decoding import Sampling, decode_clips
+from pigjax.data.decoding import Decoded, Sampling, decode_clips
 from pigjax.data.local_tfds import LocalBuilder, LocalInfo
-from pigjax.data.sources import list_clips
+from pigjax.data.sources import layout_warnings, list_clips
 from pigjax.data.splits import Split, assign_splits, split_counts
 from pigjax.errors import UserError
-from pigjax.formats.video import Sampled, VideoError
+from pigjax.formats.video import VideoError
 
 SHARD_BYTES = 64 << 20  # TFDS holds a shard in memory while it writes it.
 
@@ -64,6 +64,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         self.classes = class_names(clips)
         self.sampling = sampling
         self.split = self.assign(with_digests(clips, data_dir / "digests"), splitting)
+        self.warnings = [*layout_warnings(source.expanduser(), clips), *self.split.warnings]
         self.title = "synthetic" if self.SYNTHETIC else source.expanduser().resolve().stem
         # Places on disk are left out, so that data can move.
         self.contents: dict[str, list[str]] = {}  # A table may list one clip twice.
@@ -99,7 +100,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             "fps": self.sampling.fps,
             "split": self.split.kind,
             "counts": counts.to_dict(),
-            "warnings": list(self.split.warnings),
+            "warnings": self.warnings,
             "unreadable": self.info.metadata["unreadable"],
             "damaged": self.info.metadata["damaged"],
         }
@@ -117,8 +118,10 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         return [dataclasses.replace(clip, label=name_key(clip.label)) for clip in clips]
 
     def _info(self) -> tfds.core.DatasetInfo:
+        pictures = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_))
         features = {
-            "frames": tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_)),
+            "frames": pictures,
+            **({"flow": pictures} if self.sampling.flow else {}),
             "label": tfds.features.ClassLabel(names=self.classes),
             "path": tfds.features.Text(),
             "start_s": np.float32,
@@ -158,11 +161,11 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         clips = self.split.clips
         faults: dict[str, dict[int, str]] = {"unreadable": {}, "damaged": {}}
 
-        def keep(index: int, result: Sampled[bytes] | VideoError) -> None:
+        def keep(index: int, result: Decoded | VideoError) -> None:
             if isinstance(result, VideoError):
                 faults["unreadable"][index] = result.cause
                 return
-            self._spool(index).write_bytes(pickle.dumps(result.frames))
+            self._spool(index).write_bytes(pickle.dumps(result.record))
             if result.lost:
                 faults["damaged"][index] = describe_loss(result.lost)
 
@@ -181,10 +184,10 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
 
     def _examples(self, indices: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         for index in indices:
-            clip, frames = self.split.clips[index], pickle.loads(self._spool(index).read_bytes())
+            clip, record = self.split.clips[index], pickle.loads(self._spool(index).read_bytes())
             self._spool(index).unlink()
             label, path = self.classes.index(clip.label), os.fsencode(clip.name)
-            yield index, {"frames": frames, "label": label, "path": path, "start_s": clip.start_s}
+            yield index, {**record, "label": label, "path": path, "start_s": clip.start_s}
 
     def _check_enough_was_read(self) -> None:
         splits = {clip.split for clip in self.split.clips}

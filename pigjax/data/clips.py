@@ -11,7 +11,8 @@ from pathlib import Path
 
 from pigjax.errors import UserError
 
-SPLITS = ("train", "validation", "test", "new_pen")
+TESTED_SPLITS = ("test", "new_pen")
+SPLITS = ("train", "validation", *TESTED_SPLITS)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 
+from pigjax.data import flow
 from pigjax.data.clips import Clip
 from pigjax.errors import require
 from pigjax.formats import jpeg
-from pigjax.formats.video import Sampled, VideoError, read_spans
+from pigjax.formats.video import Sampled, Span, VideoError, read_spans
 from pigjax.progress import Progress
 
 MAX_CLIP_S = 1800  # A record holds a whole clip, and is read whole for each window.
@@ -26,22 +28,32 @@ class Sampling:
     frame_rate: float
     short_side: int
     fps: float | None = None  # Overrides the videos' own timing.
+    flow: bool = False
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
 
 
+class Decoded(NamedTuple):
+    record: dict[str, list[bytes]]  # JPEG `frames`, and packed `flow` if it was asked for.
+    lost: tuple[Span, ...]
+
+
 def check_fps(fps: float | None) -> None:
-    require(fps is None or 0 < fps < math.inf, "data.fps", fps, "above 0")
+    require(fps is None or 0 < fps < math.inf, "The frame rate", fps, "above 0")
 
 
 def decode_clips(
     clips: Sequence[Clip],
     sampling: Sampling,
-    keep: Callable[[int, Sampled[bytes] | VideoError], None],
+    keep: Callable[[int, Decoded | VideoError], None],
 ) -> None:
-    """Gives `keep` each clip's index and its JPEG frames or its error, from several threads."""
+    """Gives `keep` each clip's index and its record or its error, from several threads."""
     stopped = threading.Event()
+
+    def as_record(clip: Sampled[bytes]) -> Decoded:
+        motion = {"flow": flow.of_clip(clip.frames, clip.times)} if sampling.flow else {}
+        return Decoded({"frames": clip.frames, **motion}, clip.lost)
 
     def decode(path: Path, indices: list[int]) -> None:
         pending = dict(enumerate(indices))
@@ -58,7 +70,10 @@ def decode_clips(
             for span, result in results:
                 if stopped.is_set():
                     return
-                keep(pending.pop(span), result)
+                keep(
+                    pending.pop(span),
+                    result if isinstance(result, VideoError) else as_record(result),
+                )
                 progress.update()
         except VideoError as error:
             for index in pending.values():

@@ -1,26 +1,38 @@
 """What a model sees of a clip. Training and prediction share this one definition."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import dm_pix as pix
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pigjax.data import flow
+from pigjax.data.decoding import Sampling
 from pigjax.errors import require
+from pigjax.formats import jpeg
+
+Record = Mapping[str, Any]  # A clip: JPEG `frames`, and perhaps packed `flow` and a `label`.
+
+_TYPICAL_SPEED = 0.2  # In short sides a second. It brings flow near the scale of normalised RGB.
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """A view is `frames` consecutive frames at `frame_rate`, cut to a square of `short_side`."""
+    """A view is `frames` consecutive frames at `frame_rate`, cut to a square of `short_side`.
+
+    Its channels are RGB, and then x and y of the flow at each of `flow_stack` frames from there on.
+    """
 
     frames: int
     frame_rate: float
     short_side: int
     crop_size: int  # Training crops views further, to this.
-    mean: float
-    std: float
+    mean: Sequence[float]  # Of red, green and blue, from 0 to 1.
+    std: Sequence[float]
+    flow_stack: int = 0
 
     def __post_init__(self) -> None:
         require(1 <= self.frames <= 1024, "data.frames", self.frames, "from 1 to 1024")
@@ -28,7 +40,16 @@ class Preprocessing:
         require(16 <= self.crop_size <= 2048, "data.crop_size", self.crop_size, "from 16 to 2048")
         fits = self.crop_size <= self.short_side <= 4096
         require(fits, "data.short_side", self.short_side, "from data.crop_size to 4096")
-        require(self.std > 0, "data.std", self.std, "above 0")
+        require(len(self.mean) == 3, "data.mean", self.mean, "three numbers")
+        require(len(self.std) == 3 and min(self.std) > 0, "data.std", self.std, "three, above 0")
+
+    @property
+    def channels(self) -> int:
+        return 3 + 2 * self.flow_stack
+
+    def sampling(self, fps: float | None) -> Sampling:
+        """What a record must hold. `fps` overrides the video's timing."""
+        return Sampling(self.frame_rate, self.short_side, fps, flow=self.flow_stack > 0)
 
     def last_start(self, length: int) -> int:
         """The latest frame at which a window of a clip can start."""
@@ -36,23 +57,44 @@ class Preprocessing:
 
     def window(self, length: int, start: int) -> list[int]:
         """A window's frame numbers. A clip shorter than the window holds its last frame."""
-        return [min(frame, length - 1) for frame in range(start, start + self.frames)]
+        return _held(length, start, self.frames)
+
+    def picture(self, record: Record, number: int) -> np.ndarray:
+        """A frame with all its channels: uint8 [H, W, C]."""
+        rgb, stack = jpeg.decode(record["frames"][number]), self.flow_stack
+        flows = [
+            flow.unpack(record["flow"][n]) for n in _held(len(record["frames"]), number, stack)
+        ]
+        return np.concatenate([rgb, *flows], axis=-1) if flows else rgb
 
     def square(self, frames: Sequence[np.ndarray], place: float) -> list[np.ndarray]:
-        """Cuts frames [H, W, 3] square, at `place` from 0 to 1 along their long side."""
+        """Cuts frames [H, W, C] square, at `place` from 0 to 1 along their long side."""
         top, left = (round(place * (side - self.short_side)) for side in frames[0].shape[:2])
         return [f[top : top + self.short_side, left : left + self.short_side] for f in frames]
 
     def normalise(self, views: jax.Array, dtype: jnp.dtype) -> jax.Array:
-        """uint8 pixels to the model's input."""
-        return ((views / 255 - self.mean) / self.std).astype(dtype)
+        """uint8 [..., C] to the model's input."""
+        rgb = (views[..., :3] / 255 - np.array(self.mean)) / np.array(self.std)
+        motion = flow.speeds(views[..., 3:]) / _TYPICAL_SPEED
+        return jnp.concatenate([rgb, motion], axis=-1).astype(dtype)
 
-    def augment(self, views: jax.Array, key: jax.Array) -> jax.Array:
-        """Crops and flips each of [B, T, S, S, 3] at random, alike in all its frames."""
+    def augment(self, views: jax.Array, seeds: jax.Array) -> jax.Array:
+        """Crops and flips each of [B, T, S, S, C] by its own seed, alike in all its frames."""
 
-        def augment_one(view: jax.Array, key: jax.Array) -> jax.Array:
-            crop_key, flip_key = jax.random.split(key)
-            view = pix.random_crop(crop_key, view, (len(view), self.crop_size, self.crop_size, 3))
-            return pix.random_flip_left_right(flip_key, view)
+        def augment_one(view: jax.Array, seed: jax.Array) -> jax.Array:
+            crop_key, flip_key = jax.random.split(jax.random.key(seed))
+            size = (len(view), self.crop_size, self.crop_size, self.channels)
+            view = pix.random_crop(crop_key, view, size)
+            return jnp.where(jax.random.bernoulli(flip_key), self.mirror(view), view)
 
-        return jax.vmap(augment_one)(views, jax.random.split(key, len(views)))
+        return jax.vmap(augment_one)(views, seeds)
+
+    def mirror(self, view: jax.Array) -> jax.Array:
+        """Flips [T, H, W, C] left to right, which turns the flow's x round."""
+        view = pix.flip_left_right(view)
+        is_x = np.array([False] * 3 + [True, False] * self.flow_stack)
+        return jnp.where(is_x, 255 - view, view) if self.flow_stack else view
+
+
+def _held(length: int, start: int, count: int) -> list[int]:
+    return [min(frame, length - 1) for frame in range(start, start + count)]

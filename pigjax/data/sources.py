@@ -2,12 +2,12 @@
 
 import math
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from pigjax.data.clips import SPLITS, Clip, name_key
+from pigjax.data.clips import SPLITS, Clip, first_few, name_key
 from pigjax.errors import UserError
 from pigjax.formats.tables import TABLE_SUFFIXES, Row, keyword, read_table
 from pigjax.formats.video import VIDEO_SUFFIXES
@@ -33,6 +33,35 @@ def list_clips(source: Path) -> list[Clip]:
     return [Clip(source, source.name, label="")]
 
 
+def layout_warnings(source: Path, clips: Sequence[Clip]) -> list[str]:
+    """Signs that a folder is not being read as its owner means it."""
+    if not source.is_dir():
+        return []
+    warnings = [
+        f"{table.name} is not read, since data.path names its folder, so clips of one group can be "
+        "on both sides of the split. Set data.path to the table to hold out its groups."
+        for table in sorted(source.glob("[!.]*"))
+        if table.suffix.lower() in TABLE_SUFFIXES and _has_groups(table)
+    ]
+    below = defaultdict(set)
+    for clip in clips:
+        below[clip.label].add(PurePosixPath(clip.name).parts[1 + bool(clip.split) : -1][:1])
+    if len(shared := set.intersection(*below.values()) - {()}) > 1:
+        warnings.append(
+            f"The classes are {first_few(sorted(below))}, and each holds the folders "
+            f"{first_few(name for (name,) in sorted(shared))}. If those are the behaviours, or "
+            "pens to hold out, list the clips in a table with path, label and group."
+        )
+    return warnings
+
+
+def _has_groups(table: Path) -> bool:
+    try:
+        return bool(read_table(table, ("path", "label", "group"), ()))
+    except UserError:
+        return False  # Notes, or a table of something else.
+
+
 def _folder_clips(folder: Path) -> list[Clip]:
     names = sorted(path.relative_to(folder).parts for path in _videos_below(folder))
     if not names:
@@ -47,6 +76,14 @@ def _folder_clips(folder: Path) -> list[Clip]:
         folders = parts[1:-1] if split else parts[:-1]
         label = folders[0] if folders else ""
         clips.append(Clip(folder.joinpath(*parts), "/".join(parts), label, split=split))
+    classes = {name_key(clip.label) for clip in clips if clip.split}
+    for clip, parts in zip(clips, names, strict=True):
+        holds_classes = len(parts) > 2 and name_key(parts[1]) in classes
+        if holds_classes and not clip.split and name_key(clip.label) not in classes:
+            raise UserError(
+                f"{folder / parts[0]} holds class folders, but is not named as a split. "
+                f"Call it one of {', '.join(SPLITS)}, or move it out."
+            )
     return clips
 
 

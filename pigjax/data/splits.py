@@ -44,7 +44,13 @@ def assign_splits(
             f"data.test_share ({test_share}) and data.validation_share ({validation_share}) "
             "must be fractions from 0 that add up to less than 1."
         )
-    result = [replace(clip, split=clip.split or "train") for clip in clips]
+    # A clip without a split follows any that it is tied to.
+    units = tied_units(clips, by_group=by_group)
+    side = {unit: clip.split for unit, clip in zip(units, clips, strict=True) if clip.held_out}
+    result = [
+        replace(clip, split=clip.split or side.get(unit, "train"))
+        for unit, clip in zip(units, clips, strict=True)
+    ]
     given = {clip.split for clip in result}
     if "train" not in given:
         raise UserError("No clips are left for training. Give some the split 'train', or none.")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pigjax.data.clips import Clip
 from pigjax.data.decoding import MAX_CLIP_S, by_video, check_fps, worker_pool
-from pigjax.formats.video import VideoError, VideoInfo, probe
+from pigjax.formats.video import VideoError, VideoInfo, probe, too_long
 from pigjax.progress import Progress
 
 _DURATION_EDGES_S = (0, 2, 4, 6, 8, 10, 30, math.inf)
@@ -61,18 +61,14 @@ def duration_counts(findings: Sequence[Finding]) -> pd.DataFrame:
 
 def _within(video: VideoInfo, clip: Clip) -> Finding:
     start_s, stop_s = clip.start_s, min(clip.stop_s, video.duration_s)
-    lost = tuple(
-        (max(first, start_s), min(last, clip.stop_s))
-        for first, last in video.lost
-        if first < clip.stop_s and last > start_s
-    )
+    lost = video.lost_within(start_s, clip.stop_s)
     if start_s >= stop_s:
         return Finding(clip, error=f"it starts after the video, which ends at {stop_s:g} s")
     if any(first <= start_s and last >= stop_s for first, last in lost):
         return Finding(clip, error="it lies in a part of the video that is lost")
     first_frame, end_frame = np.searchsorted(video.times, [start_s - 1e-6, stop_s - 1e-6])
     duration_s = round(stop_s - start_s, 6)
-    too_long = clip.label and duration_s > MAX_CLIP_S  # A recording without a class is no clip.
-    error = f"it is longer than the limit of {MAX_CLIP_S} s" if too_long else None
+    is_long = clip.label and duration_s > MAX_CLIP_S  # A recording without a class is no clip.
+    error = f"it {too_long(MAX_CLIP_S)}" if is_long else None
     frames = max(int(end_frame - first_frame), 1)
     return Finding(clip, frames, duration_s, video.width, video.height, lost, error)

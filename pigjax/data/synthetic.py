@@ -22,8 +22,10 @@ from pigjax.progress import Progress
 
 VERSION = 1  # Names the cached copy: raise it when the clips change.
 HEIGHT, WIDTH, FPS = 72, 96, 12.5
-PMBSCN_CLASSES = ("feeding", "lying", "motoring", "mounting", "scratching")
-TSML_CLASSES = ("drinking", "eating", "fighting", "investigating", "lying", "walking")
+CLASSES = {
+    "pmbscn": ("feeding", "lying", "motoring", "mounting", "scratching"),
+    "tsml": ("drinking", "eating", "fighting", "investigating", "lying", "walking"),
+}
 # Any one frame of these is a lone pig somewhere on the same ring, so only motion tells them apart.
 MOTION_ONLY = ("investigating", "lying", "motoring", "scratching", "walking")
 
@@ -85,7 +87,7 @@ _BEHAVIOURS: dict[str, Callable[[Scene, float], list[Pose]]] = {
     "lying": lambda scene, t: [scene.on_ring(0)],
     "walking": lambda scene, t: [scene.on_ring(20 * scene.pace * t)],
     "scratching": lambda scene, t: [scene.on_ring(4 * scene.swing(1.6, t))],
-    "investigating": lambda scene, t: [scene.on_ring(4 * scene.pace * t + scene.swing(0.5, t))],
+    "investigating": lambda scene, t: [scene.on_ring(6 * scene.pace * t + scene.swing(0.5, t))],
     "eating": lambda scene, t: [scene.with_snout_at(scene.pen.trough, 2.5 * scene.swing(1, t))],
     "drinking": lambda scene, t: [scene.with_snout_at(scene.pen.drinker, 0.5 * scene.swing(2, t))],
     "mounting": _mounting,

@@ -28,6 +28,7 @@ __all__ = [
     "probe",
     "read_clip",
     "read_spans",
+    "too_long",
     "write_video",
 ]
 
@@ -59,12 +60,23 @@ class VideoInfo:
     lost: tuple[Span, ...]
     times: np.ndarray = field(compare=False, repr=False)  # [frames], when each frame appears.
 
+    def lost_within(self, start_s: float, stop_s: float) -> tuple[Span, ...]:
+        """What `read_spans` reports as lost of this span."""
+        lost: list[Span] = []
+        for first, last in self.lost:
+            if first < min(stop_s, self.duration_s) and last > start_s:
+                _add_span(lost, max(first, start_s), min(last, stop_s, self.duration_s))
+        cut_off_s = max([last - self.duration_s for _, last in self.lost[-1:]] + [0])
+        _add_tail(lost, self.duration_s, cut_off_s, stop_s)
+        return tuple(lost)
+
 
 @dataclass(frozen=True)
 class Sampled(Generic[T]):
     """A span's frames, and the parts of it, in the video's time, that had no picture."""
 
     frames: list[T]
+    times: list[float]  # When each frame's picture first appeared in the video.
     lost: tuple[Span, ...]
 
 
@@ -126,7 +138,7 @@ def read_spans(
         for shown in timeline:
             while waiting and waiting[0].start_s < _last_moment(shown):
                 active.append(waiting.popleft())
-            source = _Source(shown.picture, encode) if shown.picture else None
+            source = _Source(shown.picture, shown.start_s, encode) if shown.picture else None
             results = [sampler.take(shown, source) for sampler in active]
             active = [s for s, result in zip(active, results, strict=True) if result is None]
             yield from filter(None, results)
@@ -189,6 +201,7 @@ class _Source(Generic[T]):
     """A picture that is converted and encoded when first used, however many spans use it."""
 
     picture: Picture
+    time_s: float
     encode: Callable[[np.ndarray], T]
     _encoded: dict[Size, T] = field(default_factory=dict)
 
@@ -210,6 +223,7 @@ class _Sampler(Generic[T]):
     short_side: int
     max_duration_s: float
     _frames: list[T] = field(default_factory=list)
+    _times: list[float] = field(default_factory=list)
     _lost: list[Span] = field(default_factory=list)
     _on_screen: _Source[T] | None = None
     _size: Size | None = None
@@ -224,7 +238,7 @@ class _Sampler(Generic[T]):
         """Samples the next piece of the timeline, and returns the result if that ends the span."""
         reached_s = min(shown.stop_s, self.stop_s)
         if reached_s - self.start_s > self.max_duration_s + _ROUNDING_S:
-            return self.refuse(f"is longer than the limit of {self.max_duration_s:g} s")
+            return self.refuse(too_long(self.max_duration_s))
         if source is None:
             _add_span(self._lost, max(shown.start_s, self.start_s), reached_s)
         self._on_screen = source or self._on_screen
@@ -232,16 +246,13 @@ class _Sampler(Generic[T]):
         if self._on_screen and due > len(self._frames):
             self._size = self._size or self._on_screen.picture.layout.scaled_size(self.short_side)
             self._frames += [self._on_screen.encoded(self._size)] * (due - len(self._frames))
+            self._times += [self._on_screen.time_s] * (due - len(self._times))
         if self.stop_s <= shown.stop_s + _ROUNDING_S and due == self._samples_before(self.stop_s):
             return self._finish()
         return None
 
     def finish_at_end(self, timeline: Timeline) -> tuple[int, Sampled[T] | VideoError]:
-        end_s = timeline.end_s
-        if self.stop_s == math.inf:
-            _add_span(self._lost, end_s, end_s + timeline.cut_off_s)
-        elif timeline.cut_off_s or self.stop_s > end_s + _OVERRUN_S:
-            _add_span(self._lost, end_s, self.stop_s)
+        _add_tail(self._lost, timeline.end_s, timeline.cut_off_s, self.stop_s)
         return self._finish()
 
     def refuse(self, fault: str) -> tuple[int, VideoError]:
@@ -252,7 +263,7 @@ class _Sampler(Generic[T]):
     def _finish(self) -> tuple[int, Sampled[T] | VideoError]:
         if not self._frames:
             return self.refuse("lies in a part of the video that is lost")
-        return self.index, Sampled(self._frames, tuple(self._lost))
+        return self.index, Sampled(self._frames, self._times, tuple(self._lost))
 
     def _samples_before(self, time_s: float) -> int:
         return max(1, math.ceil((time_s - self.start_s) * self.rate - 1e-6))
@@ -261,6 +272,18 @@ class _Sampler(Generic[T]):
 def _last_moment(shown: Shown) -> float:
     """A sample just short of the next piece belongs to that one, whose time was rounded up."""
     return shown.stop_s - min(_ROUNDING_S, (shown.stop_s - shown.start_s) / 4)
+
+
+def too_long(limit_s: float) -> str:
+    return f"is longer than the limit of {limit_s:g} s: list it as shorter events in a table"
+
+
+def _add_tail(lost: list[Span], end_s: float, cut_off_s: float, stop_s: float) -> None:
+    """Appends what a span that stops at `stop_s` misses beyond the video's end."""
+    if stop_s == math.inf:
+        _add_span(lost, end_s, end_s + cut_off_s)
+    elif stop_s > end_s + (0 if cut_off_s else _OVERRUN_S):
+        _add_span(lost, end_s, stop_s)
 
 
 def _add_span(spans: list[Span], start_s: float, stop_s: float) -> None:

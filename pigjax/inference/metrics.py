@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,24 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from pigjax.data.clips import Clip
 
 
+class Validation(NamedTuple):
+    loss: float
+    top1: float
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Lower is better: by top-1, and then by loss."""
+        return -self.top1, self.loss
+
+
 def label_numbers(clips: Sequence[Clip], classes: Sequence[str]) -> np.ndarray:
     return np.array([classes.index(clip.label) for clip in clips])
 
 
-def loss_and_top1(views: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+def validation_scores(views: np.ndarray, labels: np.ndarray) -> Validation:
     mean = views.mean(1)
     of_label = np.nan_to_num(mean[np.arange(len(labels)), labels]).clip(min=1e-30)
-    return float(-np.log(of_label).mean()), float((mean.argmax(-1) == labels).mean())
+    return Validation(float(-np.log(of_label).mean()), float((mean.argmax(-1) == labels).mean()))
 
 
 def scores(views: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:

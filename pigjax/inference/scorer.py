@@ -11,7 +11,7 @@ from pigjax.data.batches import Records, read_ahead, stack_views
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.devices import Devices
 from pigjax.inference.views import Views, evenly_spaced_views
-from pigjax.models.catalogue import Network, Weights
+from pigjax.models.network import Network, Weights
 from pigjax.progress import Progress
 
 
@@ -31,11 +31,9 @@ class Scorer:
     def __call__(
         self, weights: Weights, records: Records, windows: int = 1, crops: int = 1
     ) -> np.ndarray:
-        """Each view's class probabilities: [clips, windows x crops, classes]."""
+        """Each view's class probabilities: [clips, windows x crops, students, streams, classes]."""
         clips = grain.MapDataset.source(records).map(
-            lambda record: evenly_spaced_views(
-                record["frames"], self._preprocessing, windows, crops
-            )
+            lambda record: evenly_spaced_views(record, self._preprocessing, windows, crops)
         )
         rows: list[np.ndarray] = []  # For each clip, where its views are among the results.
 
@@ -51,7 +49,5 @@ class Scorer:
         while batch := list(itertools.islice(views, self._batch_size)):
             padded = stack_views(batch + batch[-1:] * (self._batch_size - len(batch)))
             jax.block_until_ready(results[-2:-1])  # Bounds the batches that wait on the device.
-            results.append(
-                self._probabilities(weights, jax.device_put(padded, self._devices.by_batch))
-            )
+            results.append(self._probabilities(weights, self._devices.share(padded)))
         return np.concatenate(jax.device_get(results))[np.array(rows)]

@@ -33,7 +33,7 @@ class Conv(nnx.Module):
     def __init__(
         self, inputs: int, outputs: int, size: Triple, strides: Triple, *, rngs: nnx.Rngs
     ) -> None:
-        self.kernel = nnx.Param(_he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
+        self.kernel = nnx.Param(he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
         self.strides = strides
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -42,7 +42,7 @@ class Conv(nnx.Module):
         return convolve(x, kernel, self.strides, plan)
 
 
-def _he_normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def he_normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Drawn flat and in few sizes: each new shape of draw takes XLA up to a second to compile."""
     size = math.prod(shape)
     draws = jax.random.normal(key, (max(1 << (size - 1).bit_length(), 1 << 17),))

@@ -4,8 +4,9 @@ These steps are bound by memory. Their gradient is written out so that it reads 
 as few times as it can, and keeps nothing in float32 but the statistics.
 """
 
+import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,17 @@ class Statistics(NamedTuple):
     var: jax.Array  # [C]
 
 
+@dataclasses.dataclass(frozen=True)
+class Replicas:
+    """Under `jax.pmap`, the groups of devices that each share one batch of one model."""
+
+    axis: str
+    groups: tuple[tuple[int, ...], ...]
+
+    def mean(self, arrays: Any) -> Any:
+        return jax.lax.pmean(arrays, self.axis, axis_index_groups=self.groups)
+
+
 class BatchNorm(nnx.Module):
     """Normalises each channel of [B, ..., C]. As in PyTorch, the running variance is unbiased."""
 
@@ -29,6 +41,7 @@ class BatchNorm(nnx.Module):
         self.mean = nnx.BatchStat(jnp.zeros(width))
         self.var = nnx.BatchStat(jnp.ones(width))
         self.use_running_average = False
+        self.replicas: Replicas | None = None
 
     def __call__(self, x: jax.Array, shortcut: jax.Array | None, *, relu: bool) -> jax.Array:
         """`norm(x) + shortcut`, through a ReLU if asked."""
@@ -36,8 +49,8 @@ class BatchNorm(nnx.Module):
         running = Statistics(self.mean[...], self.var[...])
         if self.use_running_average:
             return _apply(x, *_affine(running, scale, bias), shortcut, relu)
-        y, batch = _by_batch(x, scale, bias, shortcut, relu)
-        count = x.size // x.shape[-1]
+        y, batch = _by_batch(x, scale, bias, shortcut, relu, self.replicas)
+        count = x.size // x.shape[-1] * (len(self.replicas.groups[0]) if self.replicas else 1)
         self.mean[...] = DECAY * running.mean + (1 - DECAY) * batch.mean
         self.var[...] = DECAY * running.var + (1 - DECAY) * batch.var * (count / max(count - 1, 1))
         return y
@@ -55,7 +68,9 @@ def _apply(
     return (nnx.relu(y) if relu else y).astype(x.dtype)
 
 
-def _channel_means(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _channel_means(
+    a: jax.Array, b: jax.Array, replicas: Replicas | None
+) -> tuple[jax.Array, jax.Array]:
     """The float32 means of `a` and of `a * b`, each [C], in one pass over [B, ..., C]."""
     a, b = a.astype(jnp.float32), b.astype(jnp.float32)
     batch, width, terms = len(a), a.shape[-1], (a, a * b)
@@ -68,32 +83,45 @@ def _channel_means(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
         partial = jax.lax.optimization_barrier(partial)
         first, second = _sum_both([term.reshape(-1, width) for term in partial], axis=0)
     count = a.size // width
-    return first / count, second / count
+    means = first / count, second / count
+    return replicas.mean(means) if replicas else means
 
 
 def _sum_both(terms: list[jax.Array], axis: int) -> list[jax.Array]:
     return jax.lax.reduce(terms, [0.0, 0.0], lambda p, q: [p[0] + q[0], p[1] + q[1]], [axis])
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
 def _by_batch(
-    x: jax.Array, scale: jax.Array, bias: jax.Array, shortcut: jax.Array | None, relu: bool
+    x: jax.Array,
+    scale: jax.Array,
+    bias: jax.Array,
+    shortcut: jax.Array | None,
+    relu: bool,
+    replicas: Replicas | None,
 ) -> tuple[jax.Array, Statistics]:
     """Normalises by the batch's own statistics, which are returned without a gradient."""
-    return _forward(x, scale, bias, shortcut, relu)[0]
+    return _forward(x, scale, bias, shortcut, relu, replicas)[0]
 
 
 def _forward(
-    x: jax.Array, scale: jax.Array, bias: jax.Array, shortcut: jax.Array | None, relu: bool
+    x: jax.Array,
+    scale: jax.Array,
+    bias: jax.Array,
+    shortcut: jax.Array | None,
+    relu: bool,
+    replicas: Replicas | None,
 ) -> tuple[tuple[jax.Array, Statistics], tuple]:
-    mean, square = _channel_means(x, x)
+    mean, square = _channel_means(x, x, replicas)
     stats = Statistics(mean, jnp.maximum(square - mean * mean, 0))
     # Without the barrier, XLA computes y anew for each of its readers.
     y = jax.lax.optimization_barrier(_apply(x, *_affine(stats, scale, bias), shortcut, relu))
     return (y, stats), (x, stats, scale, bias, None if shortcut is None else y)
 
 
-def _backward(relu: bool, saved: tuple, cotangents: tuple[jax.Array, Statistics]) -> tuple:
+def _backward(
+    relu: bool, replicas: Replicas | None, saved: tuple, cotangents: tuple[jax.Array, Statistics]
+) -> tuple:
     x, stats, scale, bias, block_output = saved
     dy, (gain, shift) = cotangents[0], _affine(stats, scale, bias)
 
@@ -107,7 +135,7 @@ def _backward(relu: bool, saved: tuple, cotangents: tuple[jax.Array, Statistics]
         return jnp.where(x * own_gain + own_shift > 0, dy, 0)
 
     inverse_std = jax.lax.rsqrt(stats.var + EPSILON)
-    d_bias, product = _channel_means(before_relu(stats.mean), x)
+    d_bias, product = _channel_means(before_relu(stats.mean), x, replicas)
     d_scale = (product - stats.mean * d_bias) * inverse_std
     slope = gain * d_scale * inverse_std
     d_sum = before_relu(slope)

@@ -28,8 +28,8 @@ def locate(name: str, source: str) -> Path:
     """The file of a model's weights. `source` is "imagenet", a file, or a folder of such files."""
     if name not in REPOSITORIES:
         raise UserError(
-            f"model.weights is {source!r}, but {name} has no published weights. Leave "
-            f"model.weights empty for a random start, or choose from {', '.join(REPOSITORIES)}."
+            f"model.weights is {source!r}, but {name} has no published weights. Set "
+            f"model.weights to 'random', or choose from {', '.join(REPOSITORIES)}."
         )
     if source == "imagenet":
         return _download(name)

@@ -1,5 +1,6 @@
 """Orbax checkpoints of a run and of its finished model. Each appears whole or not at all."""
 
+import glob
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 import orbax.checkpoint as ocp
 
 from pigjax.errors import UserError
-from pigjax.models.catalogue import Tree, Weights
+from pigjax.models.network import Tree, Weights
 from pigjax.storage.description import Description
 
 
@@ -19,7 +20,9 @@ class Checkpoints:
 
     def __init__(self, folder: Path, description: Description) -> None:
         options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(folder, options=options)
+        self._manager = ocp.CheckpointManager(
+            folder, options=options, item_handlers=_handlers(folder)
+        )
         self._folder, self._description = folder, description
 
     def latest_step(self) -> int | None:
@@ -41,7 +44,7 @@ class Checkpoints:
 
 
 def write_model(folder: Path, weights: Weights, description: Description) -> None:
-    with _checkpointer() as checkpointer:
+    with _checkpointer(folder) as checkpointer:
         checkpointer.save(folder, ocp.args.Composite(**_items(weights, description)))
 
 
@@ -54,12 +57,13 @@ def read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> 
     wanted = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), shapes
     )
-    return _read(folder, "arrays", ocp.args.StandardRestore(wanted))
+    strictly = ocp.checkpoint_utils.construct_restore_args(wanted)
+    return _read(folder, "arrays", ocp.args.PyTreeRestore(wanted, strictly))
 
 
 def _items(arrays: Tree, description: Description) -> dict[str, ocp.args.CheckpointArgs]:
     return {
-        "arrays": ocp.args.StandardSave(arrays),
+        "arrays": ocp.args.PyTreeSave(arrays),
         "description": ocp.args.JsonSave(description.to_json()),
     }
 
@@ -70,7 +74,7 @@ def _read_json(folder: Path, item: str) -> dict[str, Any]:
 
 def _read(folder: Path, item: str, args: ocp.args.CheckpointArgs) -> Any:
     try:
-        with _checkpointer() as checkpointer:
+        with _checkpointer(folder) as checkpointer:
             return checkpointer.restore(folder, ocp.args.Composite(**{item: args}))[item]
     except jax.errors.JaxRuntimeError:
         raise  # The device's fault, not the files'.
@@ -79,5 +83,12 @@ def _read(folder: Path, item: str, args: ocp.args.CheckpointArgs) -> Any:
         raise UserError(f"{folder} is damaged and cannot be read: {cause}") from error
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    return ocp.Checkpointer(ocp.CompositeCheckpointHandler())
+def _checkpointer(folder: Path) -> ocp.Checkpointer:
+    return ocp.Checkpointer(ocp.CompositeCheckpointHandler(**_handlers(folder)))
+
+
+def _handlers(folder: Path) -> dict[str, ocp.CheckpointHandler]:
+    # Orbax's faster store, OCDBT, silently loses arrays written under a path that holds brackets.
+    arrays = ocp.PyTreeCheckpointHandler(use_ocdbt=not glob.has_magic(str(folder)))
+    json = ocp.JsonCheckpointHandler()
+    return {"arrays": arrays, "description": json, "history": json}

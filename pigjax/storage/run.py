@@ -54,6 +54,7 @@ class RunFolder:
         self.identity = path / "run.json"
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"
+        self.students = path / "students"
         self.model = path / "model"
         self.history = path / "history.csv"
         self.predictions = path / "predictions.csv"
@@ -77,12 +78,12 @@ class RunFolder:
                 f"Another pigjax is running in {self.path}. Wait for it, or give another --workdir."
             ) from None
         with lock:
+            stored = self._stored_identity() if self.identity.exists() else identity
             # A run that stopped before it saved anything has nothing to lose.
-            saved = (self.model, self.metrics, *self.checkpoints.glob("[0-9]*"))
+            saved = (self.students, self.model, self.metrics, *self.checkpoints.glob("[0-9]*"))
             if not any(path.exists() for path in saved):
-                stored = {"format_version": FORMAT_VERSION, **dataclasses.asdict(identity)}
-                write_json(stored, self.identity)
-            elif differences := identity.differences(self._stored_identity()):
+                write_json({"format_version": FORMAT_VERSION, **vars(identity)}, self.identity)
+            elif differences := identity.differences(stored):
                 raise UserError(
                     f"{self.path} holds another run, which is left as it is: "
                     f"{'; '.join(differences)}. Give another --workdir."
@@ -117,8 +118,8 @@ class RunFolder:
             stored = json.loads(self.identity.read_bytes())
             check_version(stored, self.identity)
             return Identity(stored["settings"], stored["clips"])
-        except (ValueError, KeyError) as error:
-            raise UserError(f"{self.identity} is damaged and cannot be read: {error}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.identity} is damaged, or not from pigjax: {error!r}") from None
 
 
 @contextlib.contextmanager

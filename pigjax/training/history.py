@@ -3,16 +3,11 @@
 import dataclasses
 import math
 import statistics
-from typing import NamedTuple
 
 from pigjax.errors import UserError
+from pigjax.inference.metrics import Validation
 
 Row = dict[str, float]
-
-
-class Validation(NamedTuple):
-    loss: float
-    top1: float
 
 
 @dataclasses.dataclass
@@ -47,11 +42,14 @@ class History:
         validated = [row for row in self.epochs if "validation_top1" in row]
         if not validated:
             return len(self.epochs)
-        best = min(validated, key=lambda row: (-row["validation_top1"], row["validation_loss"]))
+        best = min(
+            validated,
+            key=lambda row: Validation(row["validation_loss"], row["validation_top1"]).rank,
+        )
         return int(best["epoch"])
 
     def divergence(self, symptom: str) -> UserError:
         return UserError(
-            f"{symptom} in epoch {len(self.epochs) + 1}, so training stopped; the last good "
+            f"{symptom} in epoch {len(self.epochs) + 1}, so training stopped; any earlier "
             "checkpoint is kept. The usual cause is too high a train.learning_rate."
         )

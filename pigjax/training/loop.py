@@ -2,20 +2,22 @@
 
 import collections
 import dataclasses
+import functools
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from pigjax.data.batches import Batch, Records, training_batches
-from pigjax.models.catalogue import Tree, Weights
+from pigjax.data.batches import Records, training_batches
+from pigjax.inference.metrics import Validation
+from pigjax.models.network import Tree, Weights
 from pigjax.progress import Progress, log
 from pigjax.storage.checkpoints import Checkpoints
-from pigjax.training.history import History, Row, Validation
+from pigjax.training.history import History, Row
 from pigjax.training.recipe import Recipe
-from pigjax.training.step import Outcome, State, Trainer
+from pigjax.training.step import Outcome, State
+from pigjax.training.trainer import Trainer
 
 STEPS_IN_FLIGHT = 4  # Losses are read this late, so that the device never waits for the host.
 STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
@@ -26,37 +28,36 @@ def fit(
     recipe: Recipe,
     records: Records,
     *,
+    seed: int,
+    source: str,
     validate: Callable[[Weights], Validation] | None,
     checkpoints: Checkpoints,
     write_scalars: Callable[[Row], None],
 ) -> tuple[Weights, History]:
-    """Trains on from the latest checkpoint, and returns the weights that validated best."""
+    """Trains on from the latest checkpoint, and returns the weights that validated best.
+
+    With no checkpoint it starts from `source`, as `Network.initialise` takes it.
+    """
     per_epoch, steps = recipe.steps_per_epoch(len(records)), recipe.steps(len(records))
-    schedule = recipe.schedule(steps)
-    done, state, best, history = _resume(trainer, checkpoints)
+    schedule = recipe.rates(steps)
+    done, state, best, history = _resume(trainer, checkpoints, seed, source)
+    state = trainer.scatter(state)
     for row in history.epochs:
         write_scalars(row)
 
-    def load(numbers: range) -> AbstractContextManager[Iterator[Batch]]:
-        return training_batches(
-            records,
-            trainer.preprocessing,
-            recipe.batch_size,
-            numbers,
-            seed=trainer.seed,
-            sharding=trainer.devices.by_batch,
-        )
-
+    load = functools.partial(
+        training_batches, records, trainer.step.preprocessing, recipe.batch_size, seed=seed
+    )
     in_flight: collections.deque[Outcome] = collections.deque()
     clips_done, clips = done * recipe.batch_size, steps * recipe.batch_size
     with (
-        load(range(done, steps)) as batches,
+        load(range(done, steps), place=trainer.place) as batches,
         Progress(desc="Training", initial=clips_done, total=clips) as progress,
     ):
         saved_at = timed_from = time.monotonic()
         timed_steps = 0
         for step, batch in enumerate(batches, start=done + 1):
-            state, outcome = trainer.step(state, batch, step)
+            state, outcome = trainer.advance(state, batch)
             in_flight.append(outcome)
             timed_steps += 1
             epoch, into_epoch = divmod(step, per_epoch)
@@ -67,40 +68,42 @@ def fit(
 
             if not into_epoch:
                 rate = timed_steps * recipe.batch_size / (time.monotonic() - timed_from)
+                weights = trainer.gather(state).weights
                 is_due = epoch % recipe.validate_every == 0 or step == steps
                 row = history.end_epoch(
-                    validate(state.weights) if validate and is_due else None,
+                    validate(weights) if validate and is_due else None,
                     learning_rate=float(schedule(step - 1)),
                     clips_per_s=rate,
                 )
                 if history.best_epoch == epoch:
-                    best = _copy(state.weights)
+                    best = _copy(weights)
                 write_scalars(row)
                 log.info("%s", _describe(row, recipe.epochs))
                 timed_from, timed_steps = time.monotonic(), 0
 
             if save:
-                if not _is_finite(state):
+                arrays = {"latest": trainer.gather(state), "best": best}
+                if not _is_finite(arrays["latest"]):
                     raise history.divergence("The weights became NaN or infinite")
-                arrays = {"latest": state, "best": best}
                 checkpoints.save(step, arrays, dataclasses.asdict(history))
                 saved_at = time.monotonic()
 
-    del state
     log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
-    with load(range(min(per_epoch, STATISTICS_BATCHES))) as batches:
+    with load(range(min(per_epoch, STATISTICS_BATCHES)), place=trainer.devices.share) as batches:
         return trainer.with_fresh_statistics(best, batches), history
 
 
-def _resume(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State, Weights, History]:
+def _resume(
+    trainer: Trainer, checkpoints: Checkpoints, seed: int, source: str
+) -> tuple[int, State, Weights, History]:
     """The steps done, the state after them, the best weights so far and the history."""
-    step = checkpoints.latest_step()
+    network, step = trainer.step.network, checkpoints.latest_step()
     if step is None:
         log.info("Compiling; the first epoch's speed includes it.")
-        state = trainer.start()
+        state = trainer.start(network.initialise(seed, source))
         return 0, state, _copy(state.weights), History()
     log.info("Resuming after step %d.", step)
-    shapes = {"latest": trainer.shapes(), "best": trainer.network.shapes}
+    shapes = {"latest": jax.eval_shape(trainer.start, network.shapes), "best": network.shapes}
     arrays, history = checkpoints.restore(step, shapes, trainer.devices.replicated)
     return step, arrays["latest"], arrays["best"], History(**history)
 

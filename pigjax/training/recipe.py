@@ -6,7 +6,7 @@ import jax
 import optax
 
 from pigjax.errors import require
-from pigjax.models.catalogue import Tree
+from pigjax.models.network import Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,20 +14,26 @@ class Recipe:
     epochs: int
     batch_size: int
     learning_rate: float
+    schedule: str
     warmup_share: float  # Of all steps.
     momentum: float
+    nesterov: bool
     weight_decay: float
     validate_every: int  # Epochs.
     checkpoint_every_s: float
+    alpha: float = 0.5  # The second student's share of the loss.
 
     def __post_init__(self) -> None:
-        for name, value in dataclasses.asdict(self).items():
-            if name in ("epochs", "batch_size", "learning_rate", "validate_every"):
-                require(value > 0, f"train.{name}", value, "above 0")
-            elif name in ("warmup_share", "momentum"):
-                require(0 <= value < 1, f"train.{name}", value, "at least 0 and below 1")
-            else:
-                require(value >= 0, f"train.{name}", value, "at least 0")
+        rules = {
+            "above 0": (lambda x: x > 0, "epochs batch_size learning_rate validate_every"),
+            "at least 0": (lambda x: x >= 0, "weight_decay checkpoint_every_s"),
+            "at least 0 and below 1": (lambda x: 0 <= x < 1, "warmup_share momentum"),
+            "between 0 and 1": (lambda x: 0 < x < 1, "alpha"),
+            "cosine or constant": (lambda x: x in ("cosine", "constant"), "schedule"),
+        }
+        for rule, (holds, names) in rules.items():
+            for name in names.split():
+                require(holds(getattr(self, name)), f"train.{name}", getattr(self, name), rule)
 
     def steps_per_epoch(self, clips: int) -> int:
         """Batches are always full: the last of an epoch borrows from the next pass."""
@@ -36,17 +42,18 @@ class Recipe:
     def steps(self, clips: int) -> int:
         return self.epochs * self.steps_per_epoch(clips)
 
-    def schedule(self, steps: int) -> optax.Schedule:
-        """A half cosine over all steps, joined by a line from a tenth of the rate."""
-        cosine = optax.cosine_decay_schedule(self.learning_rate, steps)
+    def rates(self, steps: int) -> optax.Schedule:
+        """A half cosine over all steps or a constant, joined by a line from a tenth of the rate."""
+        final_share = 0 if self.schedule == "cosine" else 1
+        curve = optax.cosine_decay_schedule(self.learning_rate, steps, final_share)
         warmup = int(self.warmup_share * steps)
-        line = optax.linear_schedule(self.learning_rate / 10, cosine(warmup), warmup)
-        return optax.join_schedules([line, lambda step: cosine(step + warmup)], [warmup])
+        line = optax.linear_schedule(self.learning_rate / 10, curve(warmup), max(warmup, 1))
+        return optax.join_schedules([line, lambda step: curve(step + warmup)], [warmup])
 
     def optimiser(self, steps: int) -> optax.GradientTransformation:
         return optax.chain(
             optax.add_decayed_weights(self.weight_decay, mask=_outside_batch_norm),
-            optax.sgd(self.schedule(steps), self.momentum, nesterov=True),
+            optax.sgd(self.rates(steps), self.momentum, self.nesterov),
         )
 
 

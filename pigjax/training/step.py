@@ -1,18 +1,18 @@
-"""The compiled work of training: the step, and the final batch-norm statistics."""
+"""The one training step, as a pure function."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from pigjax.data.batches import Batch
 from pigjax.data.preprocessing import Preprocessing
-from pigjax.devices import Devices
-from pigjax.models import norm
-from pigjax.models.catalogue import Network, Tree, Weights
+from pigjax.models.network import Network, Tree, Weights
+from pigjax.models.norm import Replicas
+from pigjax.training.losses import mutual_loss
 
 
 class State(NamedTuple):
@@ -24,71 +24,39 @@ class Outcome(NamedTuple):
     """Means over a batch."""
 
     loss: jax.Array
-    top1: jax.Array
+    top1: jax.Array  # Of all students and streams.
 
 
-class Trainer:
-    """All randomness follows from the seed and the step's number, so a resumed run repeats it."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Step:
+    network: Network
+    preprocessing: Preprocessing
+    optimiser: optax.GradientTransformation
+    dtype: jnp.dtype
+    alpha: float = 0.5
+    # Under `jax.jit` the compiler shares the work out. Under `jax.pmap` these two do.
+    replicas: Replicas | None = None
+    with_peer: Callable[[jax.Array], jax.Array] = lambda logits: logits
 
-    def __init__(
-        self,
-        network: Network,
-        preprocessing: Preprocessing,
-        optimiser: optax.GradientTransformation,
-        devices: Devices,
-        seed: int,
-    ) -> None:
-        self.network, self.preprocessing, self.optimiser = network, preprocessing, optimiser
-        self.devices, self.seed = devices, seed
-        self._start_key, self._step_key = jax.random.split(jax.random.key(seed))
-        self._compiled_step = devices.jit(self._step, donate=True)
-
-    def start(self) -> State:
-        weights = self.network.initialise(self._start_key)
-        state = State(weights, self.optimiser.init(weights.params))
-        return jax.device_put(state, self.devices.replicated)
-
-    def shapes(self) -> State:
-        """A state's shapes, without its memory."""
-        weights = self.network.shapes
-        return State(weights, jax.eval_shape(self.optimiser.init, weights.params))
-
-    def step(self, state: State, batch: Batch, number: int) -> tuple[State, Outcome]:
-        """The next state takes over the memory of the one given."""
-        return self._compiled_step(state, batch, self._key(number))
-
-    def loss(
-        self, params: Tree, stats: Tree, batch: Batch, key: jax.Array
-    ) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
-        """The cross-entropy of an augmented batch, with its logits and the updated statistics."""
-        view_key, dropout_key = jax.random.split(key)
-        views = self.preprocessing.augment(batch.views, view_key)
-        clips = self.preprocessing.normalise(views, self.devices.dtype)
-        logits, stats = self.network.training_logits(Weights(params, stats), clips, dropout_key)
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
-        return losses.mean(), (logits, stats)
-
-    def with_fresh_statistics(self, weights: Weights, batches: Iterable[Batch]) -> Weights:
-        """Replaces the running statistics, which trail the weights, by their mean over batches."""
-
-        def batch_statistics(weights: Weights, batch: Batch, key: jax.Array) -> Tree:
-            zeros = jax.tree.map(jnp.zeros_like, weights.stats)
-            _, (_, stats) = self.loss(weights.params, zeros, batch, key)
-            return jax.tree.map(lambda step: step / (1 - norm.DECAY), stats)
-
-        measure = self.devices.jit(batch_statistics)
-        samples = [jax.device_get(measure(weights, b, self._key(n))) for n, b in enumerate(batches)]
-        stats = jax.tree.map(lambda *values: np.mean(values, axis=0), *samples)
-        return weights._replace(stats=jax.device_put(stats, self.devices.replicated))
-
-    def _key(self, number: int) -> jax.Array:
-        """Made outside the step, so that runs with other seeds share its compilation."""
-        return jax.random.fold_in(self._step_key, number)
-
-    def _step(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Outcome]:
+    def __call__(self, state: State, batch: Batch) -> tuple[State, Outcome]:
         params, stats = state.weights
         with_gradients = jax.value_and_grad(self.loss, has_aux=True)
-        (loss, (logits, stats)), gradients = with_gradients(params, stats, batch, key)
+        (loss, (logits, stats)), gradients = with_gradients(params, stats, batch)
+        outcome = Outcome(loss, (logits.argmax(-1) == batch.labels[:, None, None]).mean())
+        if self.replicas:
+            gradients, outcome = self.replicas.mean((gradients, outcome))
         updates, optimiser = self.optimiser.update(gradients, state.optimiser, params)
-        weights = Weights(optax.apply_updates(params, updates), stats)
-        return State(weights, optimiser), Outcome(loss, (logits.argmax(-1) == batch.labels).mean())
+        return State(Weights(optax.apply_updates(params, updates), stats), optimiser), outcome
+
+    def loss(
+        self, params: Tree, stats: Tree, batch: Batch
+    ) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
+        """The loss of an augmented batch, with its logits and the updated statistics."""
+        views = self.preprocessing.augment(batch.views, batch.seeds)
+        clips = self.preprocessing.normalise(views, self.dtype)
+        dropout_seed = ~batch.seeds[0]  # Not the seed that cropped this clip.
+        logits, stats = self.network.training_logits(
+            Weights(params, stats), clips, dropout_seed, self.replicas
+        )
+        logits = self.with_peer(logits)
+        return mutual_loss(logits, batch.labels, self.alpha), (logits, stats)

@@ -1,0 +1,36 @@
+"""The settings that do not depend on the method."""
+
+from ml_collections import ConfigDict, config_dict
+
+from pigjax.errors import require
+
+PRESETS = ("paper", "small")
+
+
+def common_config(method: str, preset: str) -> ConfigDict:
+    require(preset in PRESETS, "The preset", preset, " or ".join(PRESETS))
+    config = ConfigDict()
+    config.method = method  # Names the run, and picks the demonstration's behaviours.
+    config.seed = 0  # Of the starting weights, the order of clips, augmentation and dropout.
+    config.precision = "auto"  # bfloat16 on GPUs that have it, else float32.
+    config.cache_dir = config_dict.placeholder(str)  # Else $PIGJAX_CACHE, or ~/.cache/pigjax.
+
+    config.data = data = ConfigDict()
+    data.path = config_dict.placeholder(str)  # A folder of class folders, or a clip table.
+    data.dataset = "clips"  # Or pbvd5 or farm6, for a local copy of a paper's dataset.
+    data.partition = "a"  # Of pbvd5: a or c.
+    data.fps = config_dict.placeholder(float)  # For videos whose own rate is missing or false.
+    data.test_share = 0.2
+    data.validation_share = 0.15
+    data.split_by_group = True
+    data.split_seed = 0  # Apart from `seed`, so that repeats share their test clips.
+    data.frame_rate = 12.5
+    data.crop_size = 224 if preset == "paper" else 48
+    data.short_side = (data.get_ref("crop_size") * 240 + 223) // 224
+
+    config.model, config.test = ConfigDict(), ConfigDict()
+    config.train = train = ConfigDict()
+    train.schedule = "cosine"  # Or constant.
+    train.validate_every = 5  # Epochs.
+    train.checkpoint_every_s = 120.0 if preset == "paper" else 20.0
+    return config

@@ -1,0 +1,56 @@
+"""Optical flow, as a speed that does not depend on a video's frame rate or size.
+
+Its unit is the frame's short side a second, x to the right and y down. A byte holds the signed
+square root, which keeps slow movement fine and fast movement in range.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import cv2
+import jax
+import numpy as np
+
+from pigjax.formats import jpeg
+
+MAX_SPEED = 2.0
+_STILL = 127.5  # Between two bytes, so that 255 - x is exactly the opposite speed.
+
+Array = TypeVar("Array", np.ndarray, jax.Array)
+
+
+def of_clip(frames: Sequence[bytes], times: Sequence[float]) -> list[bytes]:
+    """The packed flow from each JPEG frame to the next new one; the last repeats the one before.
+
+    `times` says when each picture first appeared, so frames that repeat one share a time.
+    """
+    _, firsts, picture_of = np.unique(times, return_index=True, return_inverse=True)
+    greys = ((jpeg.decode_grey(frames[n]), times[n]) for n in firsts)
+    height, width = jpeg.decode_grey(frames[0]).shape
+    short_side = min(height, width)
+    method: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    method.setFinestScale(int(np.log2(max(short_side / 60, 1))))  # Works at 60 to 120 pixels.
+    packed = [
+        _pack(method.calc(before, after, None) / (short_side * (stop_s - start_s)))
+        for (before, start_s), (after, stop_s) in itertools.pairwise(greys)
+    ] or [_pack(np.zeros((height, width, 2)))]
+    return [packed[min(picture, len(packed) - 1)] for picture in picture_of]
+
+
+def unpack(packed: bytes) -> np.ndarray:
+    """uint8 [H, W, 2]."""
+    return np.stack(np.vsplit(jpeg.decode_grey(packed), 2), axis=-1)
+
+
+def speeds(codes: Array) -> Array:
+    """Unpacked bytes as short sides a second."""
+    root = codes / _STILL - 1
+    return MAX_SPEED * root * abs(root)
+
+
+def _pack(speed: np.ndarray) -> bytes:
+    """[H, W, 2] as one grey JPEG, with x above y."""
+    root = np.sign(speed) * np.sqrt(np.abs(speed / MAX_SPEED).clip(max=1))
+    codes = np.round(_STILL * (root + 1)).astype(np.uint8)
+    return jpeg.encode_grey(np.vstack([codes[..., 0], codes[..., 1]]))

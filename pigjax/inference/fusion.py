@@ -1,0 +1,39 @@
+"""Joins a network's streams into one prediction, and picks the student to keep.
+
+Probabilities come as [clips, views, students, streams, classes].
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pigjax.inference.metrics import Validation, validation_scores
+
+# From the middle outwards, so that a tie goes to the more even mix.
+_RGB_WEIGHTS = [n / 20 for n in sorted(range(21), key=lambda n: abs(n - 10))]
+
+
+class Fusion(NamedTuple):
+    student: int
+    stream_weights: Sequence[float]  # They add up to 1.
+
+    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
+        """[clips, views, classes]."""
+        return np.einsum("nvsc,s->nvc", probabilities[:, :, self.student], self.stream_weights)
+
+
+def even(student: int, streams: int) -> Fusion:
+    return Fusion(student, [1 / streams] * streams)
+
+
+def choose(
+    probabilities: np.ndarray, labels: np.ndarray, students: Sequence[int] = ()
+) -> tuple[Fusion, Validation]:
+    """The fusion that does best on these validation clips, among `students` or all."""
+    by_clip = probabilities.mean(1, keepdims=True)
+    _, _, student_count, streams, _ = by_clip.shape
+    mixes = [[1.0]] if streams == 1 else [[rgb, round(1 - rgb, 2)] for rgb in _RGB_WEIGHTS]
+    fusions = [Fusion(n, mix) for mix in mixes for n in students or range(student_count)]
+    scored = [(fusion, validation_scores(fusion(by_clip), labels)) for fusion in fusions]
+    return min(scored, key=lambda pair: pair[1].rank)

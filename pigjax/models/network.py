@@ -1,0 +1,166 @@
+"""All the models of a run, as pure functions of their weights, which `jax.jit` calls fastest.
+
+A network has one or two students, and each student a model for each stream. TSML has two of both;
+PMB-SCN is one student on RGB.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from pigjax.errors import require
+from pigjax.models import pretrained
+from pigjax.models.catalogue import MODELS
+from pigjax.models.norm import Replicas
+
+Tree = pretrained.Tree
+
+STUDENTS = ("student1", "student2")
+CHANNELS = {"rgb": slice(0, 3), "flow": slice(3, None)}  # Of the clips.
+
+
+class Weights(NamedTuple):
+    """Keyed by student, then by stream, then as the model's modules are."""
+
+    params: Tree
+    stats: Tree  # Batch norm's running means and variances.
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    students: Sequence[str]  # Each one's model.
+    classes: int
+    streams: Sequence[str] = ("rgb",)
+    channels: int = 3  # Of the clips: RGB, and then flow.
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        for setting, name in zip(("model.name", "model.peer"), self.students, strict=False):
+            require(name in MODELS, setting, name, f"one of {', '.join(MODELS)}")
+        streams = ",".join(self.streams)
+        require(
+            streams in ("rgb", "flow", "rgb,flow"),
+            "model.streams",
+            streams,
+            "rgb, flow or rgb,flow",
+        )
+        require(0 <= self.dropout < 1, "model.dropout", self.dropout, "at least 0 and below 1")
+
+    @functools.cached_property
+    def shapes(self) -> Weights:
+        return self._gather(lambda *place: _weights_of(self._abstract[place]))
+
+    @property
+    def parameters(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.shapes.params))
+
+    @property
+    def has_twins(self) -> bool:
+        return len(self.students) == 2 and len(set(self.students)) == 1
+
+    def initialise(self, seed: int, source: str = "random") -> Weights:
+        """Random weights, or those of `source` under a random head, so that twins still differ."""
+
+        def start(student: str, stream: str) -> Weights:
+            weights = _weights_of(self._create(student, stream, self._key(seed, student, stream)))
+            if source == "random":
+                return weights
+            return Weights(*pretrained.load(self._model_name(student), source, *weights))
+
+        return self._gather(start)
+
+    def logits(self, weights: Weights, clips: jax.Array) -> jax.Array:
+        """[B, T, H, W, C] to [B, students, streams, classes]; no clip affects another."""
+        models = self._merge(weights)
+        for model in models.values():
+            model.eval()
+        return self._run(models, clips, seed=0)
+
+    def training_logits(
+        self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
+    ) -> tuple[jax.Array, Tree]:
+        """Logits with dropout and the batch's own statistics, and the updated running ones."""
+        models = self._merge(weights)
+        for model in models.values():
+            model.set_attributes(replicas=replicas, raise_if_not_found=False)
+        logits = self._run(models, clips, seed)
+        return logits, self._gather(lambda *place: _weights_of(models[place])).stats
+
+    @functools.cached_property
+    def _abstract(self) -> dict[tuple[str, str], nnx.Module]:
+        """The models without their arrays, by student and stream."""
+        return {
+            (student, stream): nnx.eval_shape(
+                functools.partial(self._create, student, stream), jax.random.key(0)
+            )
+            for student in STUDENTS[: len(self.students)]
+            for stream in self.streams
+        }
+
+    def _model_name(self, student: str) -> str:
+        return self.students[STUDENTS.index(student)]
+
+    def _create(self, student: str, stream: str, key: jax.Array) -> nnx.Module:
+        inputs = len(range(self.channels)[CHANNELS[stream]])
+        build = MODELS[self._model_name(student)]
+        return build(inputs, self.classes, dropout=self.dropout, rngs=nnx.Rngs(key))
+
+    def _key(self, seed: int | jax.Array, student: str, stream: str) -> jax.Array:
+        place = len(CHANNELS) * STUDENTS.index(student) + list(CHANNELS).index(stream)
+        return jax.random.fold_in(jax.random.key(seed), place)
+
+    def _merge(self, weights: Weights) -> dict[tuple[str, str], nnx.Module]:
+        return {
+            (student, stream): nnx.merge(
+                nnx.graphdef(model), *(part[student][stream] for part in weights)
+            )
+            for (student, stream), model in self._abstract.items()
+        }
+
+    def _run(
+        self, models: dict[tuple[str, str], Any], clips: jax.Array, seed: int | jax.Array
+    ) -> jax.Array:
+        logits = [
+            model(clips[..., CHANNELS[stream]], self._key(seed, student, stream))
+            for (student, stream), model in models.items()
+        ]
+        return jnp.stack(logits, 1).reshape(len(clips), len(self.students), len(self.streams), -1)
+
+    def _gather(self, weights_at: Callable[[str, str], Weights]) -> Weights:
+        gathered = Weights({}, {})
+        for student, stream in self._abstract:
+            for whole, part in zip(gathered, weights_at(student, stream), strict=True):
+                whole.setdefault(student, {})[stream] = part
+        return gathered
+
+
+def only_student(tree: Tree, number: int) -> Tree:
+    """Weights, or a state that holds some, as those of a network with this one student."""
+    return jax.tree.map(
+        lambda node: {STUDENTS[0]: node[STUDENTS[number]]} if _by_student(node) else node,
+        tree,
+        is_leaf=_by_student,
+    )
+
+
+def both_students(first: Tree, second: Tree) -> Tree:
+    """Undoes `only_student`."""
+    return jax.tree.map(
+        lambda a, b: {**a, STUDENTS[1]: b[STUDENTS[0]]} if _by_student(a) else a,
+        first,
+        second,
+        is_leaf=_by_student,
+    )
+
+
+def _by_student(node: Tree) -> bool:
+    return isinstance(node, dict) and STUDENTS[0] in node
+
+
+def _weights_of(model: nnx.Module) -> Weights:
+    return Weights(*map(nnx.to_pure_dict, nnx.state(model, nnx.Param, nnx.BatchStat)))
