@@ -16,6 +16,7 @@ def get_config(preset: str = "paper") -> ConfigDict:
     data, model, train, test = config.data, config.model, config.train, config.test
 
     data.frames = 32  # A window of 2.56 s.
+    data.crop_at_test = False  # The paper tests on squares of 240.
     data.mean = (0.45, 0.45, 0.45)
     data.std = (0.225, 0.225, 0.225)
 
@@ -34,7 +35,7 @@ def get_config(preset: str = "paper") -> ConfigDict:
     test.crops = 3
 
     if preset == "small":
-        data.frames, data.frame_rate = 16, 6.25
+        data.frames, data.frame_rate, data.crop_at_test = 16, 6.25, True
         model.name, model.dropout = "pmbscn_small", 0.2
         train.epochs, train.learning_rate, train.validate_every = 14, 0.03, 1
     return config.lock()

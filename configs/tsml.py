@@ -18,6 +18,7 @@ def get_config(preset: str = "paper") -> ConfigDict:
     data.test_share = 720 / 3606
     data.frames = 1
     data.flow_stack = 1  # Flow fields that the flow stream sees at once.
+    data.crop_at_test = True
     data.mean = (0.485, 0.456, 0.406)
     data.std = (0.229, 0.224, 0.225)
 

@@ -58,6 +58,7 @@ def preprocessing(config: ConfigDict) -> Preprocessing:
         data.mean,
         data.std,
         flow_stack,
+        data.crop_at_test,
     )
 
 

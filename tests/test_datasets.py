@@ -1,6 +1,7 @@
 """The TFDS builders, and the batches and views that are read from them."""
 
 import contextlib
+import dataclasses
 import itertools
 import shutil
 import socket
@@ -225,6 +226,13 @@ def test_crop_and_flip_vary_between_clips_but_not_within_one():
     tops, first, last = crops[:, 0, 0, 0, 0], crops[:, 0, 0, 0, 1], crops[:, 0, 0, -1, 1]
     assert set(tops) == set(np.minimum(first, last)) == set(range(9))
     assert 70 < (first > last).sum() < 130
+
+
+def test_test_views_are_whole_or_cropped_at_the_centre():
+    views = np.random.default_rng(0).integers(256, size=(2, 3, 48, 48, 3), dtype=np.uint8)
+    assert SQUARE_48.for_test(views) is views
+    cropped = dataclasses.replace(SQUARE_48, crop_at_test=True).for_test(views)
+    np.testing.assert_array_equal(cropped, views[:, :, 4:44, 4:44])
 
 
 def test_the_short_side_follows_the_crop():

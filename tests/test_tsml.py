@@ -124,15 +124,19 @@ def test_a_run_scores_every_student_and_deploys_one(twins, colours):
     assert "resnet_small (kept)" in (twins.workdir / "report.html").read_text()
 
 
+CPU_ONLY = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares CPU runs")
+
+
 def assert_same_students(workdir, other):
-    assert_same_run(workdir, other, atol=2e-3)
+    assert_same_run(workdir, other, atol=1e-4)
     devices = Devices.for_batch(1)
     weights = (Classifier(path / "students", devices, 1).weights for path in (workdir, other))
     errors = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), *weights)
     print("largest difference", max(jax.tree.leaves(errors)))
-    assert max(jax.tree.leaves(errors)) < 2e-3
+    assert max(jax.tree.leaves(errors)) < 1e-4
 
 
+@CPU_ONLY
 @pytest.mark.parametrize("devices", [pytest.param(2, marks=pytest.mark.slow), 4])
 def test_twins_on_opposite_devices_give_the_result_of_one(devices, twins, colours, tmp_path):
     arguments = ["--config=tsml:small", f"--workdir={tmp_path}", *flags(colours, SHORT, "tsml")]
@@ -143,6 +147,7 @@ def test_twins_on_opposite_devices_give_the_result_of_one(devices, twins, colour
     assert scores["confusion"] == twins.metrics["test"]["confusion"]
 
 
+@CPU_ONLY
 @pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), [(4, 1), (1, 2)])
 def test_a_checkpoint_opens_on_any_number_of_devices(before, after, twins, colours, tmp_path):

@@ -33,6 +33,7 @@ class Preprocessing:
     mean: Sequence[float]  # Of red, green and blue, from 0 to 1.
     std: Sequence[float]
     flow_stack: int = 0
+    crop_at_test: bool = False  # Whether test views are cut to `crop_size` too, at their centre.
 
     def __post_init__(self) -> None:
         require(1 <= self.frames <= 1024, "data.frames", self.frames, "from 1 to 1024")
@@ -71,6 +72,12 @@ class Preprocessing:
         """Cuts frames [H, W, C] square, at `place` from 0 to 1 along their long side."""
         top, left = (round(place * (side - self.short_side)) for side in frames[0].shape[:2])
         return [f[top : top + self.short_side, left : left + self.short_side] for f in frames]
+
+    def for_test(self, views: jax.Array) -> jax.Array:
+        """The part of views [B, T, S, S, C] that is tested."""
+        if not self.crop_at_test:
+            return views
+        return jax.vmap(lambda view: pix.center_crop(view, self.crop_size, self.crop_size))(views)
 
     def normalise(self, views: jax.Array, dtype: jnp.dtype) -> jax.Array:
         """uint8 [..., C] to the model's input."""

@@ -22,7 +22,7 @@ class Scorer:
         self, network: Network, preprocessing: Preprocessing, devices: Devices, batch_size: int
     ) -> None:
         def probabilities(weights: Weights, views: jax.Array) -> jax.Array:
-            clips = preprocessing.normalise(views, devices.dtype)
+            clips = preprocessing.normalise(preprocessing.for_test(views), devices.dtype)
             return jax.nn.softmax(network.logits(weights, clips))
 
         self._probabilities = devices.jit(probabilities)
