@@ -1,10 +1,9 @@
-"""Times PMB-SCN's training step beside PyTorch's, taking turns in one process.
+"""Times a training step beside PyTorch's, taking turns in one process.
 
-    python -m experiments.step_speed --model=pmbscn_half --size=112 --batch=2
-    python -m experiments.step_speed --batch=8 --peers eager bf16 compiled
+    python -m experiments.step_speed --config=pmbscn --peers eager bf16 compiled
 
-Both sides start from the same weights, and from random uint8 pixels on the device. pigjax's step
-also crops and flips; PyTorch's is given its crops.
+Settings change as for training, with --config.KEY=VALUE. Both sides start from random uint8 pixels
+on one device. pigjax's step also crops and flips; PyTorch's is given its crops.
 """
 
 import argparse
@@ -19,33 +18,32 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 
-from experiments import torch_twin
+from experiments import torch_tsml, torch_twin
 from pigjax import settings
 from pigjax.commands.train import load_config
 from pigjax.data.batches import Batch
 from pigjax.devices import Devices
-from pigjax.models.network import Network, Weights
 from pigjax.models.slowfast import ARCHITECTURES
 from pigjax.training.recipe import Recipe
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer
 
-CLASSES = 5
+CLASSES = "abcde"
 PEERS = {
-    "eager": "PyTorch eager, float32 with its default TF32",
-    "bf16": "PyTorch bfloat16, channels last, cuDNN autotuning, fused SGD",
-    "compiled": "The same, with torch.compile and CUDA graphs",
+    "eager": "float32, with the default TF32 setting",
+    "bf16": "bfloat16, channels last, cuDNN autotuning and fused SGD",
+    "compiled": "the same with torch.compile and CUDA graphs",
 }
 
 Steps = Callable[[int], float]  # Takes so many steps, and waits for the last one's loss.
 
 
-def pigjax_steps(config: ConfigDict, network: Network, weights: Weights, batch: Batch) -> Steps:
-    devices, optimiser = Devices.for_batch(1), Recipe(**config.train).optimiser(24000)
-    trainer = Trainer(
-        Step(network, settings.preprocessing(config), optimiser, devices.dtype), devices
-    )
-    state, batch = trainer.start(weights), trainer.place(batch)
+def pigjax_steps(config: ConfigDict, batch: Batch) -> Steps:
+    description, devices = settings.description(config, list(CLASSES)), Devices.for_batch(1)
+    network = description.network(config.model.dropout)
+    optimiser = Recipe(**config.train).optimiser(steps=24000)
+    trainer = Trainer(Step(network, description.preprocessing, optimiser, devices.dtype), devices)
+    state, batch = trainer.start(network.initialise(seed=0)), trainer.place(batch)
 
     def steps(count: int) -> float:
         nonlocal state
@@ -56,39 +54,70 @@ def pigjax_steps(config: ConfigDict, network: Network, weights: Weights, batch: 
     return steps
 
 
-def torch_steps(peer: str, config: ConfigDict, weights: Weights, batch: Batch) -> Steps:
+def torch_steps(peer: str, config: ConfigDict, batch: Batch) -> Steps:
     device, tuned = "cuda" if torch.cuda.is_available() else "cpu", peer != "eager"
-    layout = torch.channels_last_3d if tuned else torch.contiguous_format
-    model = torch_twin.Twin(ARCHITECTURES[config.model.name], CLASSES, config.model.dropout)
-    torch_twin.load(model, weights)
-    model.to(device, memory_format=layout)  # type: ignore[call-overload]
-    recipe, size = config.train, config.data.crop_size
+    size = config.data.crop_size
+    # [B, C, T, H, W], with the channels last in memory.
+    crops = torch.tensor(batch.views[:, :, :size, :size].copy(), device=device).movedim(-1, 1)
+    labels = torch.tensor(batch.labels, device=device).long()
+    model, loss_of = (tsml_peer if config.method == "tsml" else pmbscn_peer)(config, peer)
+    recipe = config.train
     optimiser = torch_twin.optimiser(
-        model, recipe.learning_rate / 10, recipe.momentum, recipe.weight_decay, fused=tuned
+        model.to(device),
+        recipe.learning_rate / 10,
+        recipe.momentum,
+        recipe.weight_decay,
+        fused=tuned,
     )
-    crops = torch.tensor(batch.views[:, :, :size, :size], device=device).contiguous()
-    targets = torch.tensor(batch.labels, device=device).long()
-
-    def loss_of(crops: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        clips = (crops.permute(0, 4, 1, 2, 3) / 255 - 0.45) / 0.225
-        with torch.autocast(device, torch.bfloat16, enabled=tuned):
-            logits = model(clips.contiguous(memory_format=layout))
-            return torch.nn.functional.cross_entropy(logits, targets)
-
-    compute = loss_of
-    if peer == "compiled":
-        compute = torch.compile(loss_of, mode="reduce-overhead", dynamic=False)
 
     def steps(count: int) -> float:
         torch.backends.cudnn.benchmark = tuned
         for _ in range(count):
+            torch.compiler.cudagraph_mark_step_begin()
             optimiser.zero_grad()
-            loss = compute(crops, targets)
+            with torch.autocast(device, torch.bfloat16, enabled=tuned):
+                loss = loss_of(crops, labels)
             loss.backward()
             optimiser.step()
         return loss.item()
 
     return steps
+
+
+def pmbscn_peer(config: ConfigDict, peer: str) -> tuple[torch.nn.Module, Callable]:
+    layout = torch.contiguous_format if peer == "eager" else torch.channels_last_3d
+    model = torch_twin.Twin(ARCHITECTURES[config.model.name], len(CLASSES), config.model.dropout)
+    model.to(memory_format=layout)  # type: ignore[call-overload]
+
+    def loss_of(crops: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(model(normalised(crops, layout)), labels)
+
+    return model, compiled(loss_of) if peer == "compiled" else loss_of
+
+
+def tsml_peer(config: ConfigDict, peer: str) -> tuple[torch.nn.Module, Callable]:
+    if tuple(config.model[key] for key in ("name", "peer")) != ("resnet50", "twin"):
+        raise SystemExit("The PyTorch peer of TSML has twin ResNet-50s.")
+    layout = torch.contiguous_format if peer == "eager" else torch.channels_last
+    twins = torch_tsml.Twins(len(CLASSES))
+    twins.to(memory_format=layout)  # type: ignore[call-overload]
+    if peer == "compiled":  # One by one, so that twins share a compilation.
+        for model in twins.models:
+            model.forward = compiled(model.forward)
+
+    def loss_of(crops: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        rgb, flow = (normalised(part, layout) for part in crops[:, :, 0].split(3, dim=1))
+        return twins.loss(rgb, flow, labels)
+
+    return twins, loss_of
+
+
+def normalised(crops: torch.Tensor, layout: torch.memory_format) -> torch.Tensor:
+    return ((crops / 255 - 0.45) / 0.225).contiguous(memory_format=layout)
+
+
+def compiled(function: Callable) -> Callable:
+    return torch.compile(function, mode="reduce-overhead", dynamic=False)
 
 
 def seconds(steps: Steps, count: int) -> float:
@@ -99,37 +128,34 @@ def seconds(steps: Steps, count: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default="pmbscn34", choices=ARCHITECTURES)
-    parser.add_argument("--size", type=int, default=224)
-    parser.add_argument("--batch", type=int, default=8)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
+    parser.add_argument("--config", default="pmbscn", choices=("pmbscn", "tsml"))
     parser.add_argument("--peers", nargs="*", default=["eager"], choices=PEERS, help=str(PEERS))
     parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
+    options, overrides = parser.parse_known_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too.
 
-    config = load_config("pmbscn", "", [])
-    config.model.name, config.data.crop_size = options.model, options.size
-    network = Network([options.model], CLASSES, dropout=config.model.dropout)
-    weights = jax.device_get(network.initialise(seed=0))
-    rng, side = np.random.default_rng(0), config.data.short_side
+    config, rng = load_config(options.config, "", overrides), np.random.default_rng(0)
+    view, size = settings.preprocessing(config), config.train.batch_size
+    shape = (size, view.frames, view.short_side, view.short_side, view.channels)
     batch = Batch(
-        views=rng.integers(256, size=(options.batch, 32, side, side, 3), dtype=np.uint8),
-        labels=rng.integers(CLASSES, size=options.batch, dtype=np.int32),
-        seeds=np.arange(options.batch, dtype=np.uint32),
+        views=rng.integers(256, size=shape, dtype=np.uint8),
+        labels=rng.integers(len(CLASSES), size=size, dtype=np.int32),
+        seeds=np.arange(size, dtype=np.uint32),
     )
-    print(f"{options.model} at {options.size}, batch {options.batch}, on {Devices.for_batch(1)}")
+    print(f"{config.model.name} at {view.crop_size}, batch {size}, on {Devices.for_batch(1)}")
     print(f"jax {jax.__version__}, torch {torch.__version__}", flush=True)
 
-    sides = {"pigjax": pigjax_steps(config, network, weights, batch)}
-    sides |= {peer: torch_steps(peer, config, weights, batch) for peer in options.peers}
+    sides = {"pigjax": pigjax_steps(config, batch)}
+    sides |= {peer: torch_steps(peer, config, batch) for peer in options.peers}
     counts = {}
     for name, steps in sides.items():
         print(f"{name}: first step after {seconds(steps, 1):.0f} s", flush=True)
-        counts[name] = max(1, round(3 / seconds(steps, 3)))  # About a second's worth.
+        steps(2)  # CUDA graphs are recorded over the next steps.
+        counts[name] = max(1, round(2 / seconds(steps, 2)))  # About a second's worth.
     rates: dict[str, list[float]] = {name: [] for name in sides}
     for _, name in itertools.product(range(options.rounds), sides):
-        rates[name].append(options.batch * counts[name] / seconds(sides[name], counts[name]))
+        rates[name].append(size * counts[name] / seconds(sides[name], counts[name]))
     for name, measured in rates.items():
         median = statistics.median(measured)
         print(
