@@ -5,7 +5,6 @@ as few times as it can, and keeps nothing in float32 but the statistics.
 """
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -91,19 +90,6 @@ def _sum_both(terms: list[jax.Array], axis: int) -> list[jax.Array]:
     return jax.lax.reduce(terms, [0.0, 0.0], lambda p, q: [p[0] + q[0], p[1] + q[1]], [axis])
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
-def _by_batch(
-    x: jax.Array,
-    scale: jax.Array,
-    bias: jax.Array,
-    shortcut: jax.Array | None,
-    relu: bool,
-    replicas: Replicas | None,
-) -> tuple[jax.Array, Statistics]:
-    """Normalises by the batch's own statistics, which are returned without a gradient."""
-    return _forward(x, scale, bias, shortcut, relu, replicas)[0]
-
-
 def _forward(
     x: jax.Array,
     scale: jax.Array,
@@ -112,6 +98,7 @@ def _forward(
     relu: bool,
     replicas: Replicas | None,
 ) -> tuple[tuple[jax.Array, Statistics], tuple]:
+    """Normalises by the batch's own statistics, which are returned without a gradient."""
     mean, square = _channel_means(x, x, replicas)
     stats = Statistics(mean, jnp.maximum(square - mean * mean, 0))
     # Without the barrier, XLA computes y anew for each of its readers.
@@ -145,4 +132,5 @@ def _backward(
     return dx.astype(x.dtype), d_scale * count, d_bias * count, d_shortcut
 
 
+_by_batch = jax.custom_vjp(lambda *arguments: _forward(*arguments)[0], nondiff_argnums=(4, 5))
 _by_batch.defvjp(_forward, _backward)
