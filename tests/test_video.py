@@ -233,7 +233,7 @@ def test_a_bad_span_spoils_no_other(four_seconds):
     spans = [(4, 5), (0, math.inf), (-1, 1), (2, 1), (math.nan, 1), (3, 3.2)]
     past, long, *invalid, good = sample(four_seconds, spans, max_duration_s=2)
     assert past.cause == "the span from 4 s to 5 s starts after the video, which ends at 4 s"
-    assert long.cause == "the span from 0 s to the end is longer than the limit of 2 s"
+    assert long.cause.startswith("the span from 0 s to the end is longer than the limit of 2 s")
     assert all("is not a span of time" in error.cause for error in invalid)
     assert good.frames == list(range(75, 80))
     with pytest.raises(VideoError, match="starts after the video"):

@@ -24,6 +24,8 @@ _DEMUXERS = (
 _STILL_IMAGE_BRANDS = (b"avif", b"heic", b"heix", b"mif1")  # Photos in MP4's container.
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _MAX_READ_FAILURES = 100
+# PyAV 18, the last for Python 3.11, fails on a title that is not UTF-8 unless told otherwise.
+_ANY_TITLE: dict = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 class VideoError(UserError):
@@ -134,7 +136,7 @@ def open_video(path: PathLike) -> Iterator[VideoFile]:
         "correct_ts_overflow": "0",  # It would turn a step back at a join into a day's wait.
     }
     try:
-        container = av.open(ffmpeg_name(path), container_options=options, metadata_errors="replace")
+        container = av.open(ffmpeg_name(path), container_options=options, **_ANY_TITLE)
     except av.FFmpegError as error:
         no_index = "it is an MP4 without its index, as when a recording or a copy is interrupted"
         unknown = "it is not a video, or its header is damaged"
