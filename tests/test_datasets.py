@@ -129,15 +129,15 @@ def test_a_rate_that_the_user_sets_is_used_and_recorded(colours):
 
 @pytest.mark.slow
 def test_a_split_can_pass_1000_mib(tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(2, 720, 960, 3), dtype=np.uint8)
-    make_video(tmp_path / "noise.avi", list(noise), codec="mjpeg", pix_fmt="yuvj420p", fps=1)
-    rows = [f"noise.avi,{'ab'[n % 2]},{n / 1000},2,train" for n in range(80)]
+    noise = np.random.default_rng(0).integers(256, size=(25, 720, 960, 3), dtype=np.uint8)
+    make_video(tmp_path / "noise.avi", list(noise), codec="rawvideo")
+    rows = [f"noise.avi,{'ab'[n % 2]},{n / 10000},1,train" for n in range(90)]
     (tmp_path / "events.csv").write_text("\n".join(["path,label,start_s,stop_s,split", *rows]))
-    chosen = {"data.crop_size": 672, "data.frame_rate": 12.5, "cache_dir": tmp_path / "cache"}
+    chosen = {"data.crop_size": 672, "data.frame_rate": 25, "cache_dir": tmp_path / "cache"}
     chosen |= {"data.test_share": 0, "data.validation_share": 0}
     dataset = prepared(tmp_path / "events.csv", chosen)
     assert dataset.info.splits["train"].num_bytes > 1000 << 20
-    assert jpeg.decode(dataset.records("train")[79]["frames"][-1]).shape == (720, 960, 3)
+    assert jpeg.decode(dataset.records("train")[89]["frames"][-1]).shape == (720, 960, 3)
     shutil.rmtree(tmp_path / "cache")
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pigjax.errors import UserError
-from pigjax.models.network import Network
+from pigjax.models.network import Network, Weights
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,24 @@ def test_dropout_acts_in_training_only():
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(UserError, match="pmbscn34, pmbscn_half"):
         Network(["34"], 5)
+
+
+@pytest.mark.usefixtures("exact_arithmetic")
+def test_the_forms_chosen_for_a_gpu_compute_what_those_for_a_cpu_do(monkeypatch):
+    network, rng = Network(["pmbscn_small"], 5), np.random.default_rng(0)
+    params, stats = network.initialise(seed=0)
+    params = jax.tree.map(lambda a: a + 0.3 if a.ndim == 1 else a, params)  # No zero scales.
+    clips = rng.standard_normal((4, 8, 32, 32, 3), np.float32)
+
+    def gradient(backend, dtype):
+        def loss(params):
+            logits, _ = network.training_logits(Weights(params, stats), clips.astype(dtype), 0)
+            return -jax.nn.log_softmax(logits)[..., 0].mean()
+
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        return np.concatenate([a.ravel() for a in jax.tree.leaves(jax.jit(jax.grad(loss))(params))])
+
+    expected = gradient("cpu", "float32")
+    for dtype, tolerance in (("float32", 1e-3), (jax.numpy.bfloat16, 0.05)):
+        error = np.linalg.norm(gradient("gpu", dtype) - expected) / np.linalg.norm(expected)
+        assert error < tolerance, dtype
