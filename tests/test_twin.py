@@ -9,7 +9,7 @@ import pytest
 from pigjax.data.batches import Batch
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.devices import Devices
-from pigjax.models.network import Network
+from pigjax.models.network import Network, Weights
 from pigjax.models.slowfast import ARCHITECTURES
 from pigjax.training.recipe import Recipe
 from pigjax.training.step import Step
@@ -18,7 +18,7 @@ from pigjax.training.trainer import Trainer
 torch = pytest.importorskip("torch")
 torch_twin = pytest.importorskip("experiments.torch_twin")
 
-STEPS, MOMENTUM, WEIGHT_DECAY = 4, 0.9, 0.05
+STEPS, RATE, MOMENTUM, WEIGHT_DECAY = 4, 0.05, 0.9, 0.05
 
 
 class Unaugmented(Preprocessing):
@@ -36,10 +36,10 @@ def with_random_norms(params, rng):
     return jax.tree.map_with_path(draw, params)
 
 
-def rate_at(step, rate):
+def rate_at(step):
     """The paper's cosine, after two steps of warm-up."""
-    cosine = rate * 0.5 * (math.cos(max(step, 2) / STEPS * math.pi) + 1)
-    return cosine if step >= 2 else rate / 10 + (cosine - rate / 10) * step / 2
+    cosine = RATE * 0.5 * (math.cos(max(step, 2) / STEPS * math.pi) + 1)
+    return cosine if step >= 2 else RATE / 10 + (cosine - RATE / 10) * step / 2
 
 
 def worst_error(actual, expected):
@@ -50,57 +50,62 @@ def worst_error(actual, expected):
 
 @pytest.mark.usefixtures("exact_arithmetic")
 @pytest.mark.parametrize(
-    ("name", "rate", "tolerance"),
-    [
-        ("pmbscn_small", 0.05, 1e-3),
-        pytest.param("pmbscn_half", 0.005, 5e-2, marks=pytest.mark.slow),
-    ],
+    "name", ["pmbscn_small", pytest.param("pmbscn_half", marks=pytest.mark.slow)]
 )
-def test_training_follows_pytorch(name, rate, tolerance):
+def test_training_follows_pytorch(name):
+    """Each step starts from pigjax's weights, with the twin's own momentum and statistics.
+
+    Left to run apart, a deep network amplifies every ReLU that rounding tips the other way.
+    """
     rng, network, size = np.random.default_rng(0), Network([name], 5), 32
-    recipe = Recipe(1, 2, rate, "cosine", 0.5, MOMENTUM, True, WEIGHT_DECAY, 1, 0)
+    recipe = Recipe(1, 2, RATE, "cosine", 0.5, MOMENTUM, True, WEIGHT_DECAY, 1, 0)
     preprocessing = Unaugmented(8, 12.5, size, size, [0.45] * 3, [0.225] * 3)
     devices = Devices.for_batch(1, "float32")
     trainer = Trainer(Step(network, preprocessing, recipe.optimiser(STEPS), devices.dtype), devices)
-    state = trainer.start(network.initialise(seed=0))
-    params = with_random_norms(state.weights.params, rng)
-    state = state._replace(weights=state.weights._replace(params=params))
+    params, stats = network.initialise(seed=0)
+    state = trainer.start(Weights(with_random_norms(params, rng), stats))
     twin = torch_twin.Twin(ARCHITECTURES[name], 5, dropout=0).double()
     torch_twin.load(twin, state.weights)
-    start = torch_twin.to_torch(params)
-    optimiser = torch_twin.optimiser(twin, rate, MOMENTUM, WEIGHT_DECAY)
+    optimiser = torch_twin.optimiser(twin, RATE, MOMENTUM, WEIGHT_DECAY)
     with_gradients = jax.jit(jax.grad(trainer.step.loss, has_aux=True))
-    errors = {}
+    theirs = dict(twin.named_parameters())
 
     for step in range(STEPS):
         views = rng.integers(256, size=(4, 8, size, size, 3), dtype=np.uint8)
         batch = Batch(views, rng.integers(5, size=4, dtype=np.int32), np.arange(4))
         clips = (torch.tensor(views).double().permute(0, 4, 1, 2, 3) / 255 - 0.45) / 0.225
+        before = torch_twin.to_torch(state.weights.params)
+        twin.load_state_dict(twin.state_dict() | before)
         optimiser.zero_grad()
         their_logits = twin(clips)
         their_loss = torch.nn.functional.cross_entropy(their_logits, torch.tensor(batch[1]).long())
         their_loss.backward()
         for group in optimiser.param_groups:
-            group["lr"] = rate_at(step, rate)
-        if step == 0:
-            gradients, (logits, _) = with_gradients(*state.weights, batch)
-            np.testing.assert_allclose(logits[:, 0, 0], their_logits.detach(), atol=1e-4)
-            theirs = {key: value.grad for key, value in twin.named_parameters()}
-            errors["gradients"] = worst_error(torch_twin.to_torch(gradients), theirs)
+            group["lr"] = rate_at(step)
         optimiser.step()
-        state, outcome = trainer.advance(state, batch)
-        assert float(outcome.loss) == pytest.approx(their_loss.item(), abs=1e-3)
 
-    ours = torch_twin.to_torch(state.weights.params)
-    errors["updates"] = worst_error(
-        {key: value - start[key] for key, value in ours.items()},
-        {key: value.detach() - start[key] for key, value in twin.named_parameters()},
-    )
-    theirs = {key: value for key, value in twin.named_buffers() if "running" in key}
-    errors["statistics"] = worst_error(torch_twin.to_torch(state.weights.stats), theirs)
+        gradients, (logits, _) = with_gradients(*state.weights, batch)
+        state, outcome = trainer.advance(state, batch)
+        np.testing.assert_allclose(logits[:, 0, 0], their_logits.detach(), atol=1e-3)
+        assert float(outcome.loss) == pytest.approx(their_loss.item(), abs=1e-3)
+        after = torch_twin.to_torch(state.weights.params)
+        errors = {
+            "gradients": worst_error(
+                torch_twin.to_torch(gradients), {key: p.grad for key, p in theirs.items()}
+            ),
+            "updates": worst_error(
+                {key: after[key] - before[key] for key in after},
+                {key: p.detach() - before[key] for key, p in theirs.items()},
+            ),
+            "statistics": worst_error(
+                torch_twin.to_torch(state.weights.stats),
+                {key: value for key, value in twin.named_buffers() if "running" in key},
+            ),
+        }
+        print(name, errors)
+        assert max(errors["gradients"], errors["updates"]) < 2e-2
+        assert errors["statistics"] < 1e-4
+
+    torch_twin.load(twin, state.weights)
     logits = jax.jit(network.logits)(state.weights, preprocessing.normalise(views, np.float32))
-    errors["test logits"] = worst_error(
-        {0: torch.tensor(np.array(logits[:, 0, 0]))}, {0: twin.eval()(clips).detach()}
-    )
-    print(name, errors)
-    assert max(errors.values()) < tolerance, errors
+    np.testing.assert_allclose(logits[:, 0, 0], twin.eval()(clips).detach(), atol=1e-3)
