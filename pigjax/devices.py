@@ -14,11 +14,6 @@ from pigjax.errors import require
 
 PRECISIONS = ("auto", "bfloat16", "float32")
 
-# XLA's default CUDA graphs break at every convolution; with this, a step is one launch.
-_GPU_OPTIONS = {
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION"
-}
-
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
@@ -55,7 +50,6 @@ class Devices:
             function,
             out_shardings=self.replicated,
             donate_argnums=0 if donate else (),
-            compiler_options=_GPU_OPTIONS if jax.default_backend() == "gpu" else None,
         )
 
     def __str__(self) -> str:

@@ -38,7 +38,6 @@ def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIGJAX_CACHE", str(folder))
-        patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Subprocesses share a GPU.
         cache_compilations(folder / "compiled")
         yield folder
 

@@ -94,7 +94,8 @@ class Preprocessing:
             view = pix.random_crop(crop_key, view, size)
             return jnp.where(jax.random.bernoulli(flip_key), self.mirror(view), view)
 
-        return jax.vmap(augment_one)(views, seeds)
+        # The barrier keeps the crop from being redone for each tap of the first convolutions.
+        return jax.lax.optimization_barrier(jax.vmap(augment_one)(views, seeds))
 
     def mirror(self, view: jax.Array) -> jax.Array:
         """Flips [T, H, W, C] left to right, which turns the flow's x round."""
