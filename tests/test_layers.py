@@ -17,6 +17,7 @@ LAYERS = {
     "fast stem": ((8, 7, 7, 5, 3), (1, 2, 2)),
     "slow stem": ((16, 7, 7, 1, 3), (1, 2, 2)),
     "temporal": ((8, 3, 3, 3, 8), (1, 1, 1)),
+    "wide": ((32, 3, 3, 1, 8), (1, 1, 1)),
     "strided": ((16, 3, 3, 3, 8), (1, 2, 2)),
     "shortcut": ((16, 1, 1, 1, 8), (1, 2, 2)),
     "lateral": ((16, 1, 1, 5, 8), (4, 1, 1)),
@@ -45,7 +46,7 @@ def assert_same_with_gradients(fast, plain, *inputs):
         np.testing.assert_allclose(actual, expected, atol=1e-5 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("plan", [Plan(), Plan(2, 4), Plan(1, 2, matmul=True)], ids=str)
+@pytest.mark.parametrize("plan", [Plan(), Plan(2, 4), Plan(1, 2, "patches")], ids=str)
 @pytest.mark.parametrize("layer", LAYERS)
 def test_every_plan_is_the_plain_convolution(layer, plan):
     kernel, strides = LAYERS[layer]
@@ -57,13 +58,25 @@ def test_every_plan_is_the_plain_convolution(layer, plan):
     )
 
 
+@pytest.mark.parametrize("size", [(8, 12), (7, 14), (1, 5)])
+def test_winograds_form_is_the_plain_convolution(size):
+    kernel, strides = LAYERS["temporal"]
+    assert_same_with_gradients(
+        functools.partial(convolve, strides=strides, plan=Plan(form="winograd")),
+        functools.partial(plain_convolution, strides=strides),
+        random(2, 3, *size, kernel[4]),
+        random(*kernel),
+    )
+
+
+@pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_the_chosen_plan_fits_any_width(layer, backend):
+def test_the_chosen_plan_fits_any_width(layer, backend, training):
     kernel, strides = LAYERS[layer]
     for width in [1, 7, 12, 15, 30, 56]:
         x = random(1, 4, 3, width, kernel[4])
-        plan = choose_plan(x.shape, kernel, strides, backend)
+        plan = choose_plan(x.shape, kernel, strides, backend, training)
         fast = functools.partial(convolve, strides=strides, plan=plan)
         plain = functools.partial(plain_convolution, strides=strides)
         assert jax.eval_shape(fast, x, random(*kernel)) == jax.eval_shape(plain, x, random(*kernel))

@@ -9,15 +9,27 @@ from pigjax.models.network import Network, Weights
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters"),
-    [("pmbscn34", 165_456_333), ("pmbscn_half", 41_413_709), ("pmbscn18", 86_025_357)],
+    ("name", "parameters", "gflops"),
+    [
+        ("pmbscn34", 165_456_333, 383.7),
+        ("pmbscn_half", 41_413_709, 102.4),
+        ("pmbscn18", 86_025_357, 176.6),
+    ],
 )
-def test_the_papers_models_have_its_sizes_and_take_any_shape(name, parameters):
+def test_the_papers_models_have_its_sizes_and_take_any_shape(name, parameters, gflops):
     network = Network([name], 5)
     assert network.parameters == parameters
+    assert round(network.flops(32, 224, 224) / 1e9, 1) == gflops
     clips = jax.ShapeDtypeStruct((2, 30, 240, 233, 3), "bfloat16")
     logits = jax.eval_shape(network.logits, network.shapes, clips)
     assert (logits.shape, logits.dtype) == ((2, 1, 1, 5), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "giga_macs"), [("resnet50", 4.09), ("mobilenetv2", 0.3), ("vgg16", 15.47)]
+)
+def test_backbones_do_their_published_work(name, giga_macs):
+    assert round(Network([name], 5).flops(1, 224, 224) / 2e9, 2) == giga_macs
 
 
 def test_weights_start_he_normal_with_silent_residual_branches():

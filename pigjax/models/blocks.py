@@ -1,6 +1,7 @@
 """The parts that the networks share. Activations are [B, T, H, W, C]."""
 
-from collections.abc import Callable
+import abc
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from pigjax.models.conv import Conv, Triple
 from pigjax.models.norm import BatchNorm
 from pigjax.models.pool import max_pool
 
-# (input channels, classes, *, dropout, rngs) to a model that is called on (clips, dropout key).
+# (input channels, classes, *, dropout, rngs) to a `Classifier`.
 Factory = Callable[..., nnx.Module]
 
 
@@ -33,7 +34,8 @@ class ConvNorm(nnx.Module):
     def __call__(
         self, x: jax.Array, *, relu: bool = True, shortcut: jax.Array | None = None
     ) -> jax.Array:
-        return self.norm(self.conv(x), shortcut, relu=relu)
+        x = self.conv(x, training=not self.norm.use_running_average)
+        return self.norm(x, shortcut, relu=relu)
 
 
 class Stem(nnx.Module):
@@ -110,7 +112,28 @@ class Classifier(nnx.Module):
         self.dropout = nnx.Dropout(dropout)
         self.head = nnx.Linear(width, classes, kernel_init=nnx.initializers.normal(0.01), rngs=rngs)
 
-    def classify(self, *features: jax.Array, key: jax.Array | None) -> jax.Array:
-        """Maps of `width` channels in all to float32 logits, [B, classes]. Training needs a key."""
-        pooled = [x.mean((1, 2, 3), dtype=jnp.float32) for x in features]
+    def __call__(
+        self, clips: jax.Array, key: jax.Array | None = None, regions: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, T, H, W, C] to float32 logits, [B, classes]. Training needs the dropout key.
+
+        `regions` [B, V, 3, 2] say where V views of each clip start and stop, as shares of its
+        length, height and width. The logits are then theirs: [B, V, classes].
+        """
+        pooled = [_mean_over(x, regions) for x in self.features(clips, key)]
         return self.head(self.dropout(jnp.concatenate(pooled, axis=-1), rngs=key))
+
+    @abc.abstractmethod
+    def features(self, clips: jax.Array, key: jax.Array | None) -> Sequence[jax.Array]:
+        """The last maps, each [B, t, h, w, c], with `width` channels in all."""
+
+
+def _mean_over(x: jax.Array, regions: jax.Array | None) -> jax.Array:
+    """A cell of the map counts by how much of it lies in the region."""
+    if regions is None:
+        return x.mean((1, 2, 3), dtype=jnp.float32)
+    shares = []
+    for axis, cells in enumerate(x.shape[1:4]):
+        start, stop = regions[:, :, axis, :1], regions[:, :, axis, 1:]
+        shares.append(jnp.diff(jnp.linspace(0, 1, cells + 1).clip(start, stop)) / (stop - start))
+    return jnp.einsum("bthwc,bvt,bvh,bvw->bvc", x, *shares, precision="highest")

@@ -6,11 +6,13 @@ them once time is folded, so that neither they nor their gradients are ever tran
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
+
+from pigjax.models import winograd
 
 Triple = tuple[int, int, int]  # Time, height, width.
 
@@ -19,12 +21,13 @@ class Plan(NamedTuple):
     """How a convolution runs.
 
     A narrow layer leaves the matrix units idle, so it computes the outputs of several neighbouring
-    `frames` and `pixels` of a row as the channels of one. `matmul` gathers patches and multiplies.
+    `frames` and `pixels` of a row as the channels of one. The 2D convolution that is left
+    is XLA's `own`, a matrix product of gathered `patches`, or `winograd`'s.
     """
 
     frames: int = 1
     pixels: int = 1
-    matmul: bool = False
+    form: Literal["own", "patches", "winograd"] = "own"
 
 
 class Conv(nnx.Module):
@@ -36,9 +39,9 @@ class Conv(nnx.Module):
         self.kernel = nnx.Param(he_normal(rngs.params(), (outputs, *size[1:], size[0], inputs)))
         self.strides = strides
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, *, training: bool = True) -> jax.Array:
         kernel = self.kernel[...].astype(x.dtype)
-        plan = choose_plan(x.shape, kernel.shape, self.strides, jax.default_backend())
+        plan = choose_plan(x.shape, kernel.shape, self.strides, jax.default_backend(), training)
         return convolve(x, kernel, self.strides, plan)
 
 
@@ -50,24 +53,28 @@ def he_normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 
 def choose_plan(
-    clips: tuple[int, ...], kernel: tuple[int, ...], strides: Triple, backend: str
+    clips: tuple[int, ...], kernel: tuple[int, ...], strides: Triple, backend: str, training: bool
 ) -> Plan:
     """Picks the plan for clips and a kernel of these shapes, as profiles of whole steps favour."""
     _, length, _, width, inputs = clips
-    outputs, _, _, taps, _ = kernel
+    outputs, rows, _, taps, _ = kernel
     on_cpu, is_stem = backend == "cpu", inputs <= 3
     if is_stem:
         frames = 4 if taps > 1 else 1
         pixels = 1 if on_cpu else 2 if taps > 1 else 4
     else:
         frames, pixels = 1, max((16 if on_cpu else 64) // outputs, 1)
-    # A CPU convolution first transposes its kernel, which pays only over many positions.
-    few_positions = math.prod(clips[:4]) < 64 * outputs * math.prod(strides)
-    return Plan(
-        frames=_fitting(frames, length, strides[0]),
-        pixels=_fitting(pixels, width, strides[2]),
-        matmul=on_cpu and few_positions and not is_stem,
-    )
+    plan = Plan(_fitting(frames, length, strides[0]), _fitting(pixels, width, strides[2]))
+    if not on_cpu or (is_stem and taps > 1):
+        return plan
+    # Winograd's form and XLA's own each rework the kernel, which pays only over many positions.
+    reuse = math.prod(clips[:4]) / math.prod(strides) / outputs
+    is_wide, is_dense = outputs >= 32, rows == 3 and strides == (1, 1, 1) and not is_stem
+    if is_wide and is_dense and reuse >= (8 if training else 3):
+        return Plan(form="winograd")
+    # XLA's own is slow at a wide kernel's gradient, but gathers nothing.
+    is_product = rows == 1 or (is_wide or reuse < 64 if training else reuse < 2)
+    return plan._replace(form="patches" if is_product else "own")
 
 
 def _fitting(pack: int, size: int, stride: int) -> int:
@@ -97,7 +104,9 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> ja
         x, kernel = (a.reshape(*a.shape[:2], -1, run * a.shape[3]) for a in (x, kernel))
         column_stride = 1
 
-    if plan.matmul:
+    if plan.form == "winograd":
+        y = winograd.convolve(x, kernel)
+    elif plan.form == "patches":
         x = _unfold(x, 2, kernel.shape[2], column_stride, column_padding)
         x = _unfold(x, 1, rows, row_stride, row_padding)
         y = jax.lax.collapse(x, 0, 3) @ jax.lax.collapse(kernel, 1, 4).T

@@ -112,12 +112,11 @@ class MobileNetV2(Classifier):
         self.last = ConvNorm(before, LAST_WIDTH, (1, 1, 1), rngs=rngs)
         super().__init__(LAST_WIDTH, classes, dropout=dropout, rngs=rngs)
 
-    def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
-        """[B, T, H, W, C] to [B, classes]."""
+    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
         x = _capped(self.stem(clips))
         for blocks in self.stages:
             x = blocks(x)
-        return self.classify(_capped(self.last(x)), key=dropout_key)
+        return [_capped(self.last(x))]
 
 
 MODELS: dict[str, Factory] = {"mobilenetv2": MobileNetV2}

@@ -16,6 +16,7 @@ from flax import nnx
 from pigjax.errors import require
 from pigjax.models import pretrained
 from pigjax.models.catalogue import MODELS
+from pigjax.models.flops import counting
 from pigjax.models.norm import Replicas
 
 Tree = pretrained.Tree
@@ -63,6 +64,18 @@ class Network:
     def has_twins(self) -> bool:
         return len(self.students) == 2 and len(set(self.students)) == 1
 
+    def flops(self, frames: int, height: int, width: int) -> int:
+        """Of one view's forward pass by plain convolutions, at two for a multiply-add."""
+        counts: list[int] = []
+
+        def run(weights: Weights, clips: jax.Array) -> jax.Array:
+            models = {place: counting(m, counts) for place, m in self._merge(weights).items()}
+            return self._run(models, clips, 0)
+
+        view = jax.ShapeDtypeStruct((1, frames, height, width, self.channels), jnp.float32)
+        jax.eval_shape(run, self.shapes, view)
+        return sum(counts)
+
     def initialise(self, seed: int, source: str = "random") -> Weights:
         """Random weights, or those of `source` under a random head, so that twins still differ."""
 
@@ -74,12 +87,17 @@ class Network:
 
         return self._gather(start)
 
-    def logits(self, weights: Weights, clips: jax.Array) -> jax.Array:
-        """[B, T, H, W, C] to [B, students, streams, classes]; no clip affects another."""
+    def logits(
+        self, weights: Weights, clips: jax.Array, regions: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, T, H, W, C] to [B, students, streams, classes]; no clip affects another.
+
+        With V `regions` of each clip, as a `Classifier` takes them, the logits are [B, V, ...].
+        """
         models = self._merge(weights)
         for model in models.values():
             model.eval()
-        return self._run(models, clips, seed=0)
+        return self._run(models, clips, 0, regions)
 
     def training_logits(
         self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
@@ -123,13 +141,18 @@ class Network:
         }
 
     def _run(
-        self, models: dict[tuple[str, str], Any], clips: jax.Array, seed: int | jax.Array
+        self,
+        models: dict[tuple[str, str], Any],
+        clips: jax.Array,
+        seed: int | jax.Array,
+        regions: jax.Array | None = None,
     ) -> jax.Array:
         logits = [
-            model(clips[..., CHANNELS[stream]], self._key(seed, student, stream))
+            model(clips[..., CHANNELS[stream]], self._key(seed, student, stream), regions)
             for (student, stream), model in models.items()
         ]
-        return jnp.stack(logits, 1).reshape(len(clips), len(self.students), len(self.streams), -1)
+        heads = (len(self.students), len(self.streams), self.classes)
+        return jnp.stack(logits, -2).reshape(*logits[0].shape[:-1], *heads)
 
     def _gather(self, weights_at: Callable[[str, str], Weights]) -> Weights:
         gathered = Weights({}, {})

@@ -42,12 +42,11 @@ class ResNet(Classifier):
         )
         super().__init__(widths[-1], classes, dropout=dropout, rngs=rngs)
 
-    def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
-        """[B, T, H, W, C] to [B, classes]."""
+    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
         x = self.stem(clips)
         for blocks in self.stages:
             x = blocks(x)
-        return self.classify(x, key=dropout_key)
+        return [x]
 
 
 MODELS: dict[str, Factory] = {

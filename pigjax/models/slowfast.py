@@ -61,12 +61,11 @@ class SlowFast(Classifier):
         self.levels = nnx.List(Level(shape, index, rngs=rngs) for index in range(len(shape.depths)))
         super().__init__(shape.slow[-1] + shape.fast[-1], classes, dropout=dropout, rngs=rngs)
 
-    def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
-        """[B, T, H, W, C] to float32 logits, [B, classes]. Training needs the key."""
+    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
         slow, fast = self.slow_stem(clips[:, ::SLOWDOWN]), self.fast_stem(clips)
         for level in self.levels:
             slow, fast = level(slow, fast)
-        return self.classify(slow, fast, key=dropout_key)
+        return [slow, fast]
 
 
 MODELS: dict[str, Factory] = {

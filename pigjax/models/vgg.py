@@ -75,15 +75,14 @@ class VGG16(Classifier):
         self.fc7 = Dense(DENSE_WIDTH, DENSE_WIDTH, 1, rngs=rngs)
         super().__init__(DENSE_WIDTH, classes, dropout=dropout, rngs=rngs)
 
-    def __call__(self, clips: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
-        """[B, T, H, W, C] to [B, classes]. Dropout follows both dense layers."""
+    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
         side, least = min(clips.shape[2:4]), 2 ** len(STAGES)
         require(side >= least, "data.crop_size", side, f"at least {least} for vgg16")
         x = clips
         for convolutions in self.stages:
             x = _halved(convolutions(x))
-        first, second = (None, None) if dropout_key is None else jax.random.split(dropout_key)
-        return self.classify(self.fc7(self.dropout(self.fc6(x), rngs=first)), key=second)
+        own_key = None if key is None else jax.random.fold_in(key, 1)  # Dropout follows fc7 too.
+        return [self.fc7(self.dropout(self.fc6(x), rngs=own_key))]
 
 
 MODELS: dict[str, Factory] = {"vgg16": VGG16}
