@@ -33,6 +33,7 @@ def get_config(preset: str = "paper") -> ConfigDict:
 
     test.windows = 10
     test.crops = 3
+    test.one_pass = False  # True runs overlapping views at once: much faster, and not the paper's.
 
     if preset == "small":
         data.frames, data.frame_rate, data.crop_at_test = 16, 6.25, True

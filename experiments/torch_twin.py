@@ -77,24 +77,32 @@ class Twin(nn.Module):
 
 
 def optimiser(
-    model: nn.Module, rate: float, momentum: float, weight_decay: float, *, fused: bool = False
+    model: nn.Module,
+    rate: float,
+    momentum: float,
+    weight_decay: float,
+    *,
+    nesterov: bool = True,
+    fused: bool = False,
 ) -> torch.optim.SGD:
-    """Nesterov SGD, with no weight decay on batch norm."""
+    """SGD, with no weight decay on batch norm."""
     named = list(model.named_parameters())
     groups: list[dict[str, Any]] = [
         {"params": [p for name, p in named if ".norm." not in name], "weight_decay": weight_decay},
         {"params": [p for name, p in named if ".norm." in name]},
     ]
-    return torch.optim.SGD(groups, rate, momentum, nesterov=True, fused=fused or None)
+    return torch.optim.SGD(groups, rate, momentum, nesterov=nesterov, fused=fused or None)
 
 
-def to_torch(*states: Any) -> dict[str, torch.Tensor]:
+def to_torch(
+    *states: Any, student: str = "student1", stream: str = "rgb"
+) -> dict[str, torch.Tensor]:
     """pigjax's weights, statistics or gradients, under PyTorch's names and in its layouts."""
     names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
     axes = {1: (0,), 2: (1, 0), 5: (0, 4, 3, 1, 2)}
     tensors = {}
     for state in states:
-        for path, value in jax.tree.leaves_with_path(state["student1"]["rgb"]):
+        for path, value in jax.tree.leaves_with_path(state[student][stream]):
             *modules, name = (
                 str(key.key) for key in path if getattr(key, "key", "layers") != "layers"
             )
@@ -103,7 +111,12 @@ def to_torch(*states: Any) -> dict[str, torch.Tensor]:
     return tensors
 
 
-def load(model: Twin, weights: Weights) -> None:
-    """Gives the twin pigjax's weights and statistics, all of them."""
-    counters = {name: n for name, n in model.state_dict().items() if "num_batches" in name}
-    model.load_state_dict(to_torch(*weights) | counters)
+def load(
+    model: nn.Module, weights: Weights, student: str = "student1", stream: str = "rgb"
+) -> None:
+    """Gives a model pigjax's weights and statistics, all of them."""
+    own, given = model.state_dict(), to_torch(*weights, student=student, stream=stream)
+    counters = {name: count for name, count in own.items() if "num_batches" in name}
+    # A 2D model's kernels lack the axis of time.
+    given = {name: a if a.ndim == own[name].ndim else a.squeeze(2) for name, a in given.items()}
+    model.load_state_dict(given | counters)

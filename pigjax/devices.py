@@ -1,16 +1,18 @@
 """Which devices compute, in what precision, and how work is compiled for them."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pigjax.errors import require
+from pigjax.errors import DoesNotFitError, require
 
 PRECISIONS = ("auto", "bfloat16", "float32")
 
@@ -23,28 +25,73 @@ class Devices:
     dtype: jnp.dtype  # Of activations. Weights and statistics are always float32.
 
     @classmethod
-    def for_batch(cls, batch_size: int, precision: str = "auto") -> "Devices":
-        """As many of this machine's devices as divide the batch."""
+    def for_batch(
+        cls, batch_size: int | None, precision: str = "auto", count: int | None = None
+    ) -> "Devices":
+        """`count` devices; by default, every host's, or as many of one's as divide the batch."""
         require(precision in PRECISIONS, "precision", precision, " or ".join(PRECISIONS))
-        available = jax.local_devices()
-        count = max(n for n in range(1, len(available) + 1) if batch_size % n == 0)
+        available = sorted(jax.devices(), key=lambda device: device.process_index)
+        if count is None:
+            count = len(available)
+            while batch_size and batch_size % count and jax.process_count() == 1:
+                count -= 1
+        require(count <= len(available), "The device count", count, f"at most {len(available)}")
+        divides = not batch_size or batch_size % count == 0
+        require(divides, "train.batch_size", batch_size, f"a multiple of the {count} devices")
         if precision == "auto":
             # NVIDIA cards before Ampere, which is 8.0, have no bfloat16 units.
-            has_units = available[0].platform == "gpu" and (
-                float(getattr(available[0], "compute_capability", 0)) >= 8
+            has_units = available[0].platform == "gpu" and all(
+                float(getattr(device, "compute_capability", 0)) >= 8 for device in available[:count]
             )
             precision = "bfloat16" if has_units else "float32"
         return cls(Mesh(np.array(available[:count]), "batch"), jnp.dtype(precision))
 
     @property
+    def local(self) -> "Devices":
+        """Those of this host."""
+        return Devices(self.mesh.local_mesh, self.dtype)
+
+    @property
+    def are_cpus(self) -> bool:
+        return self.mesh.devices[0].platform == "cpu"
+
+    @property
+    def memory(self) -> int:
+        """The bytes that each device may use."""
+        own = self.mesh.local_devices
+        shared = {"bytes_limit": psutil.virtual_memory().total // len(own)}
+        return min((shared | (device.memory_stats() or {}))["bytes_limit"] for device in own)
+
+    @property
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
-    def share(self, arrays: Any) -> Any:
-        """Deals arrays out along their first axis."""
-        return jax.device_put(arrays, NamedSharding(self.mesh, PartitionSpec("batch")))
+    @property
+    def shared(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec("batch"))
 
-    def jit(self, function: Callable[..., Any], *, donate: bool = False) -> Callable[..., Any]:
+    def replicate(self, arrays: Any) -> Any:
+        """Gives every device the whole of arrays that each host already has."""
+        if jax.process_count() == 1:
+            return jax.device_put(arrays, self.replicated)
+
+        def from_own_copy(array: jax.Array) -> jax.Array:
+            copies = [jax.device_put(array.addressable_data(0), d) for d in self.mesh.local_devices]
+            return jax.make_array_from_single_device_arrays(array.shape, self.replicated, copies)
+
+        return jax.tree.map(lambda array: from_own_copy(jnp.asarray(array)), arrays)
+
+    def own_rows(self, batch_size: int) -> slice:
+        """This host's part of a batch."""
+        places = self.shared.addressable_devices_indices_map((batch_size,)).values()
+        rows = [range(batch_size)[place[0]] for place in places if place]
+        return slice(min(run.start for run in rows), max(run.stop for run in rows))
+
+    def share(self, arrays: Any) -> Any:
+        """Deals this host's rows of arrays out to its devices."""
+        return jax.make_array_from_process_local_data(self.shared, arrays)
+
+    def jit(self, function: Callable[..., Any], *, donate: bool = False) -> Any:
         """Compiles a function whose results are replicated. `donate` reuses its first argument."""
         return jax.jit(
             function,
@@ -52,11 +99,40 @@ class Devices:
             donate_argnums=0 if donate else (),
         )
 
+    def spare_memory(self, program: jax.stages.Compiled) -> int:
+        """The bytes that a program leaves free on each device. It must fit."""
+        sizes: Any = program.memory_analysis()
+        needed = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+        if needed > self.memory:
+            raise DoesNotFitError(
+                f"a batch needs {needed / 2**30:.1f} GiB of a device's {self.memory / 2**30:.1f}"
+            )
+        return self.memory - needed
+
     def __str__(self) -> str:
-        return f"{self.mesh.size} x {self.mesh.devices[0].device_kind}, {self.dtype}"
+        hosts = f" in {jax.process_count()} processes" if self.mesh.is_multi_process else ""
+        return f"{self.mesh.size} x {self.mesh.devices[0].device_kind}{hosts}, {self.dtype}"
+
+
+def placed(shapes: Any, sharding: jax.sharding.Sharding) -> Any:
+    """A tree of shapes, as arrays with this sharding would have them."""
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), shapes)
+
+
+@contextlib.contextmanager
+def naming_exhaustion() -> Iterator[None]:
+    """Turns a failed allocation into a message for the user."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
+            raise
+        raise DoesNotFitError(str(error).partition("\n")[0].rstrip(".")) from error
 
 
 def cache_compilations(folder: Path) -> None:
     """Keeps compiled programs for later runs, unless the user has chosen a place for them."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
+        # Drawing the starting weights takes a hundred small programs.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

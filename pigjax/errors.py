@@ -5,6 +5,13 @@ class UserError(Exception):
     """A mistake in the user's files or settings. The message names the place and the cause."""
 
 
+class DoesNotFitError(UserError):
+    """The work needs more memory than there is."""
+
+    def __str__(self) -> str:
+        return f"Out of memory: {self.args[0]}. Lower the batch size or data.crop_size."
+
+
 def require(holds: bool, setting: str, value: object, rule: str) -> None:
     """Refuses a setting's value unless it keeps its rule."""
     if not holds:

@@ -2,9 +2,13 @@
 
 usage: pigjax [train] --config=FILE[:PRESET] [--workdir=DIR] [--config.KEY=VALUE ...]
        pigjax inspect DATA [--json] [--figure=FILE] [--fps=RATE]
+       pigjax benchmark --config=FILE[:PRESET] [--batch-sizes=LIST] [--out=FILE] [--json]
+       pigjax compare FILE... [--figure=FILE] [--csv=FILE]
 
   train     Prepare the clips, train and test. Run it again to resume.
   inspect   Check a video, a folder of class folders or a clip table.
+  benchmark Time the training step, whole training and prediction.
+  compare   Merge benchmark results from several machines into a table and a chart.
 
 Try `pigjax --config=pmbscn` for a demonstration, and `pigjax VERB --help` for more.
 Exit status: 0 done; 1 done, but some clips were unreadable; 2 a mistake, which is named.
@@ -13,24 +17,53 @@ Exit status: 0 done; 1 done, but some clips were unreadable; 2 a mistake, which 
 import importlib
 import io
 import logging
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pigjax.errors import UserError
 
-VERBS = ("train", "inspect")
+VERBS = ("train", "inspect", "benchmark", "compare")
+Program = Callable[[Sequence[str]], int]  # From a command line to its exit status.
 
 
 def main(arguments: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
+    return _with_messages(_dispatch, arguments)
+
+
+def run() -> None:
+    run_program(_dispatch)
+
+
+def run_program(program: Program) -> None:
+    """Sets the process up for a program, runs it and exits."""
+    _restart_with_huge_pages()
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may not fit the terminal's code.
+    log = logging.getLogger("pigjax")
+    log.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler())
+    log.propagate = False
+    with logging_redirect_tqdm([log]):
+        sys.exit(_with_messages(program, sys.argv[1:]))
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(__doc__)
         return 0 if arguments else 2
     verb, *flags = ["train", *arguments] if arguments[0].startswith("-") else arguments
+    if verb not in VERBS:
+        raise UserError(f"There is no command {verb!r}. Choose from {', '.join(VERBS)}.")
+    return importlib.import_module(f"pigjax.commands.{verb}").run(flags)
+
+
+def _with_messages(program: Program, arguments: Sequence[str]) -> int:
     try:
-        if verb not in VERBS:
-            raise UserError(f"There is no command {verb!r}. Choose from {', '.join(VERBS)}.")
-        return importlib.import_module(f"pigjax.commands.{verb}").run(flags)
+        return program(arguments)
     except BrokenPipeError:
         return 0  # The reader, such as `head`, has seen enough.
     except (UserError, OSError) as error:
@@ -41,17 +74,14 @@ def main(arguments: Sequence[str]) -> int:
         return 130
 
 
-def run() -> None:
-    from tqdm.contrib.logging import logging_redirect_tqdm
+def _restart_with_huge_pages() -> None:
+    """Starts this program anew with glibc set to use huge pages, which it reads only at start.
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Names may not fit the terminal's code.
-    log = logging.getLogger("pigjax")
-    log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
-    log.propagate = False
-    with logging_redirect_tqdm([log]):
-        sys.exit(main(sys.argv[1:]))
+    XLA maps fresh memory for every call, and on a CPU small pages cost a fifth of a step.
+    """
+    if "GLIBC_TUNABLES" not in os.environ:
+        tuned = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], tuned)
 
 
 if __name__ == "__main__":

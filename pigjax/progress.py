@@ -26,6 +26,7 @@ class Progress(tqdm):
             total,
             initial=initial,
             unit=" clips",
+            disable=log.disabled,
             leave=False,
             delay=0.5,
             smoothing=0.02,

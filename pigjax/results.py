@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pigjax import hosts
 from pigjax.data.builder import ClipBuilder
 from pigjax.data.clips import TESTED_SPLITS
+from pigjax.data.records import Records, picked
 from pigjax.formats.tables import write_csv
 from pigjax.inference import fusion, metrics
 from pigjax.inference.classifier import Classifier
@@ -29,10 +31,10 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
         students=[description.students[kept.student]],
         stream_weights=kept.stream_weights,
     )
-    if not run.model.exists():
+    if not hosts.from_lead(run.model.exists):
         write_model(run.model, only_student(trained.weights, kept.student), deployed)
 
-    history = pd.read_csv(run.history)
+    history = hosts.from_lead(lambda: pd.read_csv(run.history))
     summary: dict[str, Any] = {
         "model": description.title,
         "classes": classes,
@@ -44,17 +46,26 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
     for split in TESTED_SPLITS:
         if clips := dataset.clips(split):
             log.info("Testing on the %d clips of the %s split.", len(clips), split)
-            views = trained.score_all(dataset.records(split))
-            labels = metrics.label_numbers(clips, classes)
-            summary[split] = metrics.scores(kept(views), labels, classes)
+            views = _score(trained, dataset.records(split))
+            fused, labels = kept(views), metrics.label_numbers(clips, classes)
+            summary[split] = metrics.scores(fused, labels, classes)
             if description.has_choices:
                 summary[split]["students"] = [
                     _student_scores(trained, own, views, labels) for own in by_student
                 ]
-            tables.append(metrics.prediction_table(kept(views), clips, classes))
+            tables.append(metrics.prediction_table(fused, clips, classes))
     summary["data"] = dataset.summary()
     none = metrics.prediction_table(np.empty((0, 1, len(classes))), [], classes)
-    predictions = pd.concat(tables or [none])
+    hosts.on_lead(lambda: _write(run, dataset, summary, history, pd.concat(tables or [none])))
+
+
+def _write(
+    run: RunFolder,
+    dataset: ClipBuilder,
+    summary: dict[str, Any],
+    history: pd.DataFrame,
+    predictions: pd.DataFrame,
+) -> None:
     page = run_page.render(
         summary, history, predictions, lambda split, n: dataset.records(split)[n]["frames"]
     )
@@ -62,6 +73,10 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
         write_csv(predictions, table_file)
         page_file.write_text(page, encoding="utf-8", errors="backslashreplace")
     write_json(summary, run.metrics)
+
+
+def _score(trained: Classifier, records: Records) -> np.ndarray:
+    return hosts.in_shares(lambda own: trained.score_all(picked(records, own)), len(records))
 
 
 def _choose_on_validation(
@@ -74,7 +89,7 @@ def _choose_on_validation(
         even = [fusion.even(student, len(description.streams)) for student in students]
         return even[0], even
     log.info("Choosing the student and the streams' weights on the validation clips.")
-    views = trained.score_all(dataset.records("validation"))
+    views = _score(trained, dataset.records("validation"))
     labels = metrics.label_numbers(clips, dataset.classes)
     by_student = [fusion.choose(views, labels, [student])[0] for student in students]
     return fusion.choose(views, labels)[0], by_student

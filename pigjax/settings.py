@@ -18,12 +18,20 @@ from pigjax.errors import UserError, require
 from pigjax.inference import fusion
 from pigjax.models import pretrained
 from pigjax.storage.description import Description
+from pigjax.training.job import Job
+from pigjax.training.recipe import Recipe
 
 # These may change when a run is resumed. The clips themselves stand in for their path.
-_FREE = ("cache_dir", "data.path", "train.checkpoint_every_s")
+_FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
 
 
-def check_keys(config: ConfigDict) -> None:
+def check(config: ConfigDict) -> None:
+    """Refuses wrong settings before any video is read."""
+    _check_keys(config)
+    job(config, classes=[])
+
+
+def _check_keys(config: ConfigDict) -> None:
     """A config file of the user's own must have just the keys of its method's shipped one."""
     method = config.get("method")
     require(method in ("pmbscn", "tsml"), "method", method, "pmbscn or tsml")
@@ -76,7 +84,19 @@ def description(config: ConfigDict, classes: list[str]) -> Description:
     )
 
 
-def weights_source(config: ConfigDict) -> str:
+def job(config: ConfigDict, classes: list[str]) -> Job:
+    return Job(
+        description(config, classes),
+        Recipe(**config.train),
+        config.model.dropout,
+        _checked_seed(config.seed, "seed"),
+        _weights_source(config),
+        config.precision,
+        config.data.feed,
+    )
+
+
+def _weights_source(config: ConfigDict) -> str:
     """Where the starting weights come from. Pretrained ones are fetched and checked now."""
     source = config.model.get("weights", "random")
     for name in _students(config) if source != "random" else ():
@@ -99,13 +119,13 @@ def _streams(config: ConfigDict) -> list[str]:
 
 def splitting(config: ConfigDict) -> Splitting:
     data = config.data
-    seed = checked_seed(data.split_seed, "data.split_seed")
+    seed = _checked_seed(data.split_seed, "data.split_seed")
     return Splitting(
         data.test_share, data.validation_share, seed, data.split_by_group, data.partition
     )
 
 
-def checked_seed(seed: int, name: str) -> int:
+def _checked_seed(seed: int, name: str) -> int:
     require(0 <= seed < 2**32, name, seed, f"from 0 to {2**32 - 1}")
     return seed
 

@@ -2,35 +2,37 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import json
 import os
 import pkgutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
 
-from pigjax import results, settings
+from pigjax import hosts, results, settings
+from pigjax.benchmark.clips import write_random_clips
+from pigjax.benchmark.sweep import Bench
 from pigjax.data import synthetic
 from pigjax.data.builder import ClipBuilder
 from pigjax.data.splits import split_counts
-from pigjax.devices import Devices, cache_compilations
-from pigjax.errors import require
+from pigjax.devices import cache_compilations, naming_exhaustion
+from pigjax.errors import UserError, require
 from pigjax.formats.tables import write_csv
-from pigjax.inference import fusion, metrics
-from pigjax.inference.classifier import Classifier
-from pigjax.inference.scorer import Scorer
+from pigjax.inference.classifier import Classifier, read_weights
 from pigjax.models.network import Weights
 from pigjax.progress import log
-from pigjax.storage.checkpoints import Checkpoints, write_model
-from pigjax.storage.description import Description
+from pigjax.storage.checkpoints import read_description, write_model
 from pigjax.storage.run import Identity, RunFolder, whole
-from pigjax.training.loop import fit
-from pigjax.training.recipe import Recipe
-from pigjax.training.step import Step
-from pigjax.training.trainer import Trainer, trainer_for
+from pigjax.training.history import History
+from pigjax.training.job import Job
+
+STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,34 +46,52 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
 
     With no `workdir`, the run gets a folder under runs/ that is named for its settings and data.
     """
-    # Every setting is checked before any video is decoded.
-    settings.check_keys(config)
-    recipe, seed = Recipe(**config.train), settings.checked_seed(config.seed, "seed")
+    hosts.on_each(lambda: settings.check(config))
     cache_compilations(settings.cache_dir(config) / "compiled")
-    devices = Devices.for_batch(recipe.batch_size, config.precision)
-    dataset = open_dataset(config)
-    description = settings.description(config, dataset.classes)
-    network = description.network(config.model.dropout)
-    source = settings.weights_source(config)
-
-    identity = Identity(settings.decisive(config), dataset.contents)
-    run = RunFolder(Path(workdir or f"runs/{description.title}-{dataset.title}-{identity.digest}"))
-    with run.claim(identity):
+    with contextlib.ExitStack() as stack:
+        dataset = hosts.on_each(lambda: open_dataset(config))
+        job = hosts.on_each(lambda: settings.job(config, dataset.classes))
+        description, devices = job.description, job.devices
+        log.info("%s: %s parameters.", description.title, f"{job.network.parameters:,}")
+        identity = Identity(settings.decisive(config), dataset.contents)
+        name = f"runs/{description.title}-{dataset.title}-{identity.digest}"
+        run = RunFolder(Path(workdir or name))
+        if len(set(hosts.from_each(lambda: (identity.digest, run.path)))) > 1:
+            raise UserError("The processes differ in their settings, clips or run folder.")
+        hosts.on_lead(lambda: stack.enter_context(run.claim(identity)))
         log.info("Run folder: %s", run.path)
-        if not run.is_finished:
-            _prepare(dataset)
+        if not hosts.from_lead(lambda: run.is_finished):
+            stack.enter_context(naming_exhaustion())
+            hosts.on_each(lambda: _prepare(dataset))
             trained = run.students if description.has_choices else run.model
-            if not trained.exists():
-                optimiser = recipe.optimiser(recipe.steps(len(dataset.clips("train"))))
-                step = Step(
-                    network, description.preprocessing, optimiser, devices.dtype, recipe.alpha
-                )
-                weights = _fit(
-                    run, dataset, description, recipe, trainer_for(step, devices), seed, source
-                )
-                write_model(trained, weights, description)
-            results.finish(run, dataset, Classifier(trained, devices, recipe.batch_size))
-        return Result(run.path, json.loads(run.metrics.read_bytes()))
+            if not hosts.from_lead(trained.exists):
+                write_model(trained, _fit(job, run, dataset), description)
+            weights = read_weights(trained, read_description(trained), devices)
+            results.finish(
+                run, dataset, Classifier(description, weights, devices, job.recipe.batch_size)
+            )
+        return Result(run.path, hosts.from_lead(lambda: json.loads(run.metrics.read_bytes())))
+
+
+@contextlib.contextmanager
+def open_bench(config: ConfigDict) -> Iterator[Bench]:
+    """The config's job with prepared clips, ready to be timed. It leaves the devices alone."""
+    settings.check(config)
+    own, random = (config.copy_and_resolve_references() for _ in range(2))
+    with tempfile.TemporaryDirectory(prefix="pigjax-") as folder:
+        scratch = Path(folder)
+        random.cache_dir, random.data.path = folder, str(write_random_clips(scratch / "random"))
+        random.data.update(dataset="clips", fps=None, test_share=0.0, validation_share=0.0)
+        dataset = open_dataset(random)
+        dataset.prepare()
+        if config.data.path:
+            _prepare(dataset := open_dataset(own))
+        yield Bench(
+            dataclasses.replace(settings.job(config, dataset.classes), source="random"),
+            functools.partial(open_dataset, random),
+            functools.partial(open_dataset, own) if config.data.path else None,
+            scratch,
+        )
 
 
 def open_dataset(config: ConfigDict) -> ClipBuilder:
@@ -93,42 +113,24 @@ def open_dataset(config: ConfigDict) -> ClipBuilder:
     return builder(Path(path), sampling, splitting, data_dir=cache / "datasets")
 
 
-def _fit(
-    run: RunFolder,
-    dataset: ClipBuilder,
-    description: Description,
-    recipe: Recipe,
-    trainer: Trainer,
-    seed: int,
-    source: str,
-) -> Weights:
+def _fit(job: Job, run: RunFolder, dataset: ClipBuilder) -> Weights:
     """Trains, and writes the history. Nothing here opens a test clip."""
-    network = trainer.step.network
-    log.info("%s: %s parameters, on %s.", description.title, f"{network.parameters:,}", trainer)
-    scorer = Scorer(network, description.preprocessing, trainer.devices, recipe.batch_size)
-    labels = metrics.label_numbers(dataset.clips("validation"), dataset.classes)
+    records = dataset.records("train")
+    trainer = job.trainer(job.recipe.steps(len(records)))
+    log.info("Compiling for %s.", trainer)
+    feed = job.feed(trainer, records)
+    weights, history = job.fit(run, trainer, feed, dataset.records("validation"))
+    hosts.on_lead(lambda: _write_history(history, run))
+    log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
+    count = min(job.recipe.steps_per_epoch(len(records)), STATISTICS_BATCHES)
+    with feed.batches(range(count), job.devices.share) as batches:
+        return trainer.with_fresh_statistics(weights, batches)
 
-    def validate(weights: Weights) -> metrics.Validation:
-        return fusion.choose(scorer(weights, dataset.records("validation")), labels)[1]
 
-    with (
-        contextlib.closing(Checkpoints(run.checkpoints, description)) as checkpoints,
-        run.scalars() as write_scalars,
-    ):
-        weights, history = fit(
-            trainer,
-            recipe,
-            dataset.records("train"),
-            seed=seed,
-            source=source,
-            validate=validate if len(labels) else None,
-            checkpoints=checkpoints,
-            write_scalars=write_scalars,
-        )
+def _write_history(history: History, run: RunFolder) -> None:
     table = pd.DataFrame(history.epochs)
     with whole(run.history) as partial:
         write_csv(table.assign(kept=table["epoch"] == history.best_epoch), partial)
-    return weights
 
 
 def _prepare(dataset: ClipBuilder) -> None:

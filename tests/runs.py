@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 import pigjax
-from pigjax.commands.train import load_config
+from pigjax.commands.flags import load_config
+from pigjax.data.batches import Feed
+from pigjax.data.preprocessing import Preprocessing
 from tests.videos import make_video
 
 TINY = {
@@ -20,6 +22,7 @@ TINY = {
     "train.batch_size": 4,
     "precision": "float32",
 }
+SQUARE_48 = Preprocessing(32, 12.5, 48, 40, [0.45] * 3, [0.225] * 3)
 ROUNDING = 0 if jax.default_backend() == "cpu" else 2e-2  # Between two like runs.
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
 
@@ -69,6 +72,21 @@ def command(*arguments, **options):
     out, err = process.communicate()
     assert process.returncode == 0, err
     return out, err
+
+
+def with_random_norms(params, rng):
+    """Scales start at zero, which would hide every residual branch."""
+
+    def draw(path, value):
+        low, high = {"scale": (0.2, 0.6), "bias": (-0.3, 0.3)}.get(path[-1].key, (0, 0))
+        return jax.numpy.asarray(rng.uniform(low, high, value.shape), "float32") if high else value
+
+    return jax.tree.map_with_path(draw, params)
+
+
+def first_batch(records, preprocessing, size):
+    with Feed(records, preprocessing, size, seed=0).batches(range(1), jax.device_put) as batches:
+        return next(batches)
 
 
 def assert_same_weights(workdir, other, atol):

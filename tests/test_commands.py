@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import pigjax
-from pigjax.commands.train import load_config
+from pigjax.commands.flags import load_config
 from pigjax.main import main
 from tests.videos import make_video, spoil
 

@@ -1,51 +1,33 @@
 """The TFDS builders, and the batches and views that are read from them."""
 
 import contextlib
-import dataclasses
-import itertools
 import shutil
 import socket
 import sys
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
 from pigjax import settings
-from pigjax.commands.train import load_config
+from pigjax.commands.flags import load_config
 from pigjax.data import builder, synthetic
-from pigjax.data.batches import training_batches
 from pigjax.data.clips import SPLITS, Clip
-from pigjax.data.preprocessing import Preprocessing
+from pigjax.data.records import Lazy
 from pigjax.data.sources import list_clips
 from pigjax.errors import UserError
 from pigjax.formats import jpeg
 from pigjax.formats.video import read_clip
-from pigjax.inference.views import evenly_spaced_views
 from pigjax.workflows import open_dataset
 from tests.runs import coloured_classes, coloured_clip, tiny_config
-from tests.videos import indices, make_video, painted
-
-SQUARE_48 = Preprocessing(32, 12.5, 48, 40, [0.45] * 3, [0.225] * 3)
+from tests.videos import indices, make_video
 
 
 def prepared(data, chosen=()):
     dataset = open_dataset(tiny_config(data, chosen))
     dataset.prepare()
     return dataset
-
-
-def painted_record(frames, width=48, label=0):
-    return {"frames": [jpeg.encode(painted(n, 48, width)) for n in range(frames)], "label": label}
-
-
-def batches(records, count, seed, first=0):
-    with training_batches(
-        records, SQUARE_48, 2, range(first, first + count), seed=seed, place=jax.device_put
-    ) as stream:
-        return jax.device_get(list(stream))
 
 
 def test_it_is_a_real_tfds_dataset_that_needs_no_tensorflow(colours):
@@ -100,7 +82,9 @@ def test_a_change_to_the_clips_rebuilds_the_dataset(change, colours, tmp_path):
     change(data)
     after = prepared(data)
     assert after.data_dir != before.data_dir
-    stored = [r["path"].decode() for split in after.info.splits for r in after.records(split)]
+    stored = [
+        r["path"].decode() for split in after.info.splits for r in after.as_data_source(split)
+    ]
     assert sorted(stored) == [clip.name for clip in list_clips(data)]
 
 
@@ -125,6 +109,29 @@ def test_a_rate_that_the_user_sets_is_used_and_recorded(colours):
     number = int(slower.clips("train")[0].path.stem)
     assert len(slower.records("train")[0]["frames"]) == 10 + 5 * number
     assert (stated.summary()["fps"], slower.summary()["fps"]) == (None, 6.25)
+
+
+def test_a_window_of_a_long_clip_reads_only_its_own_piece(tmp_path, monkeypatch):
+    make_video(tmp_path / "day.mp4", 500)
+    rows = ["day.mp4,a,0,12,train", "day.mp4,b,12,13,train", "day.mp4,b,13,18.12,train"]
+    (tmp_path / "events.csv").write_text("\n".join(["path,label,start_s,stop_s,split", *rows]))
+    chosen = {"data.crop_size": 44, "data.frame_rate": 25, "data.test_share": 0}
+    dataset = prepared(tmp_path / "events.csv", chosen | {"data.validation_share": 0})
+    pieces, read = list(dataset.as_data_source("train")), []
+    assert [(p["piece"], len(p["frames"])) for p in pieces] == [
+        (0, 128),
+        (1, 128),
+        (2, 44),
+        (0, 25),
+        (0, 128),
+    ]
+    counted = Lazy(len(pieces), lambda n: read.append(n) or pieces[n])
+    monkeypatch.setattr(dataset, "as_data_source", lambda split: counted)
+    records = dataset.records("train")
+    assert [(len(r["frames"]), r["label"]) for r in records] == [(300, 0), (25, 1), (128, 1)]
+    assert indices(map(jpeg.decode, records[0]["frames"][250:282])) == list(range(250, 282))
+    assert indices(map(jpeg.decode, records[2]["frames"])) == list(range(325, 453))
+    assert read == [1, 2, 4]
 
 
 @pytest.mark.slow
@@ -175,64 +182,6 @@ def test_farm6_has_the_papers_test_share_and_classes(monkeypatch):
     assert (len(split["train"] | split["validation"]), len(split["test"])) == (2886, 720)
     with pytest.raises(UserError, match="not a copy of pbvd5"):
         paper_copy(monkeypatch, "pbvd5", counts)
-
-
-@pytest.mark.parametrize("length", [1, 10, 31])
-def test_a_short_clip_holds_its_last_frame_in_training_and_testing(length):
-    record, expected = painted_record(length), [*range(length), *[length - 1] * (32 - length)]
-    assert indices(batches([record], 1, seed=0)[0].views[0]) == expected
-    views = evenly_spaced_views(record, SQUARE_48, 10, 3)
-    assert [indices(view) for view in views.distinct] == [expected]
-    assert views.order == [0] * 30
-
-
-@pytest.mark.parametrize("frames", [1, 10, 63])
-def test_short_videos_are_used(frames, tmp_path):
-    clip = read_clip(make_video(tmp_path / "clip.mp4", frames), rate=12.5, short_side=48)
-    [view] = evenly_spaced_views(
-        {"frames": list(map(jpeg.encode, clip))}, SQUARE_48, 10, 1
-    ).distinct
-    assert indices(view) == [min(n, (frames - 1) // 2 * 2) for n in range(0, 64, 2)]
-
-
-def test_the_30_views_span_the_clip_in_time_and_space():
-    frames = painted_record(50, width=64)["frames"]
-    views = evenly_spaced_views({"frames": frames}, SQUARE_48, 10, 3)
-    assert views.order == list(range(30))
-    for view, (start, left) in zip(
-        views.distinct, itertools.product(range(0, 19, 2), (0, 8, 16)), strict=True
-    ):
-        expected = [jpeg.decode(frame)[:, left : left + 48] for frame in frames[start : start + 32]]
-        np.testing.assert_array_equal(view, expected)
-
-
-def test_batches_show_each_clip_once_a_pass_and_resume_exactly():
-    records = [painted_record(36, label=label) for label in range(6)]
-    stream = batches(records, 30, seed=1)
-    passes = np.concatenate([batch.labels for batch in stream]).reshape(10, 6)
-    assert (np.sort(passes) == range(6)).all()
-    assert len(np.unique(passes, axis=0)) > 5
-    assert {indices(view)[0] for batch in stream for view in batch.views} == set(range(5))
-    np.testing.assert_equal(batches(records, 3, seed=1, first=27), stream[27:])
-    assert not np.array_equal(batches(records, 1, seed=2)[0].views, stream[0].views)
-
-
-def test_crop_and_flip_vary_between_clips_but_not_within_one():
-    rows, columns = np.mgrid[:48, :48]
-    frame = np.stack([rows, columns, rows], axis=-1).astype(np.uint8)
-    crops = np.array(SQUARE_48.augment(np.tile(frame, (200, 3, 1, 1, 1)), np.arange(200)))
-    assert crops.shape == (200, 3, 40, 40, 3)
-    assert (crops == crops[:, :1]).all()
-    tops, first, last = crops[:, 0, 0, 0, 0], crops[:, 0, 0, 0, 1], crops[:, 0, 0, -1, 1]
-    assert set(tops) == set(np.minimum(first, last)) == set(range(9))
-    assert 70 < (first > last).sum() < 130
-
-
-def test_test_views_are_whole_or_cropped_at_the_centre():
-    views = np.random.default_rng(0).integers(256, size=(2, 3, 48, 48, 3), dtype=np.uint8)
-    assert SQUARE_48.for_test(views) is views
-    cropped = dataclasses.replace(SQUARE_48, crop_at_test=True).for_test(views)
-    np.testing.assert_array_equal(cropped, views[:, :, 4:44, 4:44])
 
 
 def test_the_short_side_follows_the_crop():

@@ -9,8 +9,7 @@ import pytest
 
 import pigjax
 from pigjax import settings
-from pigjax.commands.train import load_config
-from pigjax.data.batches import training_batches
+from pigjax.commands.flags import load_config
 from pigjax.data.synthetic import MOTION_ONLY
 from pigjax.devices import Devices
 from pigjax.models.network import Network
@@ -18,7 +17,7 @@ from pigjax.training.recipe import Recipe
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer
 from pigjax.workflows import open_dataset
-from tests.runs import command
+from tests.runs import command, first_batch
 
 pytestmark = pytest.mark.slow
 
@@ -88,10 +87,7 @@ def test_the_full_size_model_learns_a_batch_of_real_clips(real_data):
     network = Network([config.model.name], 2)
     trainer = Trainer(Step(network, preprocessing, optimiser, devices.dtype), devices)
     records, state, losses = dataset.records("train"), trainer.start(network.initialise(seed=0)), []
-    with training_batches(
-        records, preprocessing, 2, range(1), seed=0, place=trainer.place
-    ) as batches:
-        batch = next(batches)
+    batch = first_batch(records, preprocessing, 2)
     for _ in range(3):
         state, outcome = trainer.advance(state, batch)
         losses.append(jax.device_get(outcome.loss))

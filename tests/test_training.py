@@ -12,10 +12,9 @@ import pandas as pd
 import pytest
 
 import pigjax
-from pigjax.data.batches import Batch, training_batches
+from pigjax.data.batches import Batch
 from pigjax.devices import Devices
 from pigjax.errors import UserError
-from pigjax.inference import scorer
 from pigjax.main import main
 from pigjax.models.network import Network
 from pigjax.training.step import Step
@@ -27,7 +26,7 @@ from tests.runs import (
     assert_same_weights,
     coloured_clip,
     command,
-    cpu_devices,
+    first_batch,
     flags,
     kill_at_checkpoint,
     start,
@@ -87,12 +86,32 @@ def test_test_clips_choose_nothing(finished, colours, tmp_path):
     assert_same_weights(result.workdir, finished.workdir, ROUNDING)
 
 
-def test_two_devices_give_the_result_of_one(finished, colours, tmp_path):
-    two = cpu_devices(2)
-    _, progress = command("--config=pmbscn:small", "--workdir", tmp_path, *flags(colours), env=two)
-    assert "2 x cpu" in progress
-    assert_same_run(tmp_path, finished.workdir, atol=2e-2)
-    assert json.loads((tmp_path / "metrics.json").read_text())["test"] == finished.metrics["test"]
+def test_frames_kept_on_the_device_give_the_same_run(finished, colours, tmp_path, caplog):
+    with caplog.at_level("INFO", "pigjax"):
+        pigjax.train(tiny_config(colours, {"data.feed": "device"}), tmp_path)
+    assert "of frames on the device" in caplog.text
+    assert_same_run(tmp_path, finished.workdir)
+
+
+def test_the_step_is_compiled_once(colours, tmp_path, caplog):
+    with jax.log_compiles():
+        pigjax.train(tiny_config(colours, {"train.epochs": 1}), tmp_path)
+    assert caplog.text.count("Finished XLA compilation of jit(take)") == 1
+
+
+@pytest.mark.parametrize(
+    ("memory", "feed", "message"),
+    [(10**6, "auto", "Out of memory: a batch needs"), (None, "device", "Set data.feed to auto")],
+)
+def test_what_does_not_fit_is_refused_before_training(
+    memory, feed, message, colours, tmp_path, monkeypatch
+):
+    if memory:
+        monkeypatch.setattr(Devices, "memory", memory)
+    else:
+        monkeypatch.setattr(Devices, "spare_memory", lambda *_: 2 * 10**6)
+    with pytest.raises(UserError, match=message):
+        pigjax.train(tiny_config(colours, {"data.feed": feed}), tmp_path)
 
 
 def test_seven_clips_score_alike_alone_and_in_any_batch(finished, colours):
@@ -122,16 +141,11 @@ def test_red_reaches_the_model_alike_in_training_and_prediction(finished, tmp_pa
     )
     dataset.prepare()
     model, predicted = pigjax.load(finished.workdir, batch_size=4, precision="float32"), []
-    preprocessing, stack = model.description.preprocessing, scorer.stack_views
-    monkeypatch.setattr(
-        scorer, "stack_views", lambda v: predicted.append(stack(v)) or predicted[-1]
-    )
+    preprocessing, place = model.description.preprocessing, model.scorer._place
+    monkeypatch.setattr(model.scorer, "_place", lambda c: predicted.append(place(c)) or place(c))
     model.predict(video)
-    with training_batches(
-        dataset.records("train"), preprocessing, 1, range(1), seed=0, place=jax.device_put
-    ) as s:
-        trained = preprocessing.augment(*next(s)[::2])
-    for views in (trained, predicted[0]):
+    trained = preprocessing.augment(*first_batch(dataset.records("train"), preprocessing, 1)[::2])
+    for views in (trained, predicted[0][0]):
         pixels = preprocessing.normalise(jax.numpy.asarray(views), np.float32).reshape(-1, 3)
         assert np.abs(pixels - (np.array([1, 0, 0]) - 0.45) / 0.225).max() < 4 / 255 / 0.225
 

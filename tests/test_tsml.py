@@ -13,8 +13,9 @@ from pigjax import settings
 from pigjax.devices import Devices
 from pigjax.errors import UserError
 from pigjax.inference import fusion
-from pigjax.inference.classifier import Classifier
+from pigjax.inference.classifier import read_weights
 from pigjax.models.network import Network
+from pigjax.storage.checkpoints import read_description
 from pigjax.training.losses import mutual_loss
 from tests.runs import (
     assert_same_run,
@@ -130,7 +131,8 @@ CPU_ONLY = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares C
 def assert_same_students(workdir, other):
     assert_same_run(workdir, other, atol=1e-4)
     devices = Devices.for_batch(1)
-    weights = (Classifier(path / "students", devices, 1).weights for path in (workdir, other))
+    folders = (path / "students" for path in (workdir, other))
+    weights = (read_weights(folder, read_description(folder), devices) for folder in folders)
     errors = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), *weights)
     print("largest difference", max(jax.tree.leaves(errors)))
     assert max(jax.tree.leaves(errors)) < 1e-4
@@ -140,7 +142,7 @@ def assert_same_students(workdir, other):
 @pytest.mark.parametrize("devices", [pytest.param(2, marks=pytest.mark.slow), 4])
 def test_twins_on_opposite_devices_give_the_result_of_one(devices, twins, colours, tmp_path):
     arguments = ["--config=tsml:small", f"--workdir={tmp_path}", *flags(colours, SHORT, "tsml")]
-    _, progress = command(*arguments, env=cpu_devices(devices))
+    _, progress = command(*arguments, "--config.data.feed=device", env=cpu_devices(devices))
     assert f"{devices} x cpu, float32, with a student on each half" in progress
     assert_same_students(tmp_path, twins.workdir)
     scores = json.loads((tmp_path / "metrics.json").read_text())["test"]

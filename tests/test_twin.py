@@ -14,6 +14,7 @@ from pigjax.models.slowfast import ARCHITECTURES
 from pigjax.training.recipe import Recipe
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer
+from tests.runs import with_random_norms
 
 torch = pytest.importorskip("torch")
 torch_twin = pytest.importorskip("experiments.torch_twin")
@@ -24,16 +25,6 @@ STEPS, RATE, MOMENTUM, WEIGHT_DECAY = 4, 0.05, 0.9, 0.05
 class Unaugmented(Preprocessing):
     def augment(self, views, seeds):
         return views
-
-
-def with_random_norms(params, rng):
-    """Scales start at zero, which would hide every residual branch."""
-
-    def draw(path, value):
-        low, high = {"scale": (0.2, 0.6), "bias": (-0.3, 0.3)}.get(path[-1].key, (0, 0))
-        return jax.numpy.asarray(rng.uniform(low, high, value.shape), "float32") if high else value
-
-    return jax.tree.map_with_path(draw, params)
 
 
 def rate_at(step):

@@ -7,6 +7,8 @@ from pathlib import Path
 import av
 import numpy as np
 
+from pigjax.formats import jpeg
+
 GRID = 4  # A frame is GRID x GRID black or white blocks: the bits of its index, lowest first.
 
 
@@ -106,3 +108,7 @@ def cut_off(path: Path, time_s: float) -> Path:
     """Drops the file's bytes from that time on."""
     path.write_bytes(path.read_bytes()[: byte_at(path, time_s)])
     return path
+
+
+def painted_record(frames, width=48, label=0):
+    return {"frames": [jpeg.encode(painted(n, 48, width)) for n in range(frames)], "label": label}

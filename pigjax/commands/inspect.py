@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pigjax.commands.flags import picture_path
 from pigjax.data.clips import describe_loss, duplicates, first_few, with_digests
 from pigjax.data.sources import list_clips
 from pigjax.data.survey import Finding, duration_counts, survey
@@ -19,7 +20,9 @@ def run(arguments: Sequence[str]) -> int:
         "data", type=Path, help="a video, a folder of class folders or a clip table"
     )
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each clip")
-    parser.add_argument("--figure", type=_picture, help="chart the durations: a .png, .svg or .pdf")
+    parser.add_argument(
+        "--figure", type=picture_path, help="chart the durations: a .png, .svg or .pdf"
+    )
     parser.add_argument("--fps", type=float, help="the frame rate, if the videos' own is false")
     options = parser.parse_args(arguments)
 
@@ -31,12 +34,6 @@ def run(arguments: Sequence[str]) -> int:
 
         durations_by_class(duration_counts(findings)).savefig(options.figure, dpi=150)
     return 1 if any(finding.error for finding in findings) else 0
-
-
-def _picture(name: str) -> Path:
-    if Path(name).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise argparse.ArgumentTypeError(f"{name} does not end in .png, .svg or .pdf")
-    return Path(name)
 
 
 def _row(finding: Finding) -> dict[str, Any]:

@@ -1,18 +1,17 @@
 """Prepares the clips, trains and tests. Run it again to resume."""
 
 import argparse
-import importlib.resources
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
-from absl import flags
-from ml_collections import ConfigDict, config_flags
+from typing import TYPE_CHECKING, Any
 
 import pigjax
+from pigjax.commands.flags import add_config_flag, load_config
 from pigjax.data.clips import TESTED_SPLITS
 from pigjax.errors import UserError
 from pigjax.progress import log
+
+if TYPE_CHECKING:
+    from pigjax.workflows import Result
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -23,14 +22,11 @@ def run(arguments: Sequence[str]) -> int:
         "and without it the `small` preset trains on synthetic ones.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--config",
-        required=True,
-        metavar="FILE[:PRESET]",
-        help="a config file, or the name of a shipped one: pmbscn, tsml, pmbscn:small",
-    )
+    add_config_flag(parser)
     parser.add_argument("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
+    _add_host_flags(parser)
     options, overrides = parser.parse_known_args(arguments)
+    is_lead = _join_hosts(options)
 
     name, _, preset = options.config.partition(":")
     config = load_config(name, preset, overrides)
@@ -40,6 +36,41 @@ def run(arguments: Sequence[str]) -> int:
         config = load_config(name, "small", overrides)
     result = pigjax.train(config, options.workdir)
 
+    if is_lead:
+        _print_scores(result)
+    unreadable = result.metrics["data"]["unreadable"]
+    if unreadable:
+        log.warning("Unreadable clips were left out: %d. See the report.", len(unreadable))
+    return 1 if unreadable else 0
+
+
+def _add_host_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("several machines, each running this same command")
+    either = group.add_mutually_exclusive_group()
+    either.add_argument("--slurm", action="store_true", help="join srun's tasks, one for each GPU")
+    either.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where process 0 listens")
+    group.add_argument("--processes", type=int, metavar="N", help="how many meet there")
+    group.add_argument("--process", type=int, metavar="I", help="which this is, from 0")
+
+
+def _join_hosts(options: argparse.Namespace) -> bool:
+    """Returns whether this process is the one that reports."""
+    from pigjax import hosts
+
+    given = (options.coordinator, options.processes, options.process)
+    if options.slurm:
+        hosts.join_slurm()
+    elif any(value is not None for value in given):
+        if None in given:
+            raise UserError("--coordinator, --processes and --process are needed together.")
+        hosts.join(*given)
+    else:
+        return True
+    log.disabled = not hosts.is_lead()
+    return hosts.is_lead()
+
+
+def _print_scores(result: "Result") -> None:
     data = result.metrics["data"]
     for split in TESTED_SPLITS:
         if split in result.metrics:
@@ -49,31 +80,6 @@ def run(arguments: Sequence[str]) -> int:
                 top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
                 print(f"  student {number} ({student['model']}): {top1s}")
     print(f"Report: {result.workdir / 'report.html'}")
-    if data["unreadable"]:
-        log.warning("Unreadable clips were left out: %d. See the report.", len(data["unreadable"]))
-    return 1 if data["unreadable"] else 0
-
-
-def load_config(name: str, preset: str, overrides: Sequence[str]) -> ConfigDict:
-    """A config file or a shipped config, with `--config.KEY=VALUE` flags applied."""
-    shipped = Path(str(importlib.resources.files("pigjax.configs") / f"{name}.py"))
-    file = next((path for path in (Path(name).expanduser(), shipped) if path.is_file()), None)
-    if file is None:
-        raise UserError(f"There is no config file {name}, nor a shipped config of that name.")
-    argv = ["pigjax", f"--config={file}{':' if preset else ''}{preset}", *overrides]
-    values = flags.FlagValues()
-    values.set_gnu_getopt()
-    config = config_flags.DEFINE_config_file("config", flag_values=values, sys_argv=argv)
-    try:
-        _, *unused = values(argv)
-    except UserError:
-        raise
-    except Exception as error:  # A config is a program, and can raise anything.
-        cause = " ".join(str(error.args[0] if isinstance(error, KeyError) else error).split())
-        raise UserError(f"{name} and its flags cannot be read: {cause}") from error
-    if unused:
-        raise UserError(f"Unexpected argument {unused[0]!r}. Clips go in --config.data.path=...")
-    return config.value
 
 
 def _headline(split: str, scores: dict[str, Any], synthetic: bool) -> str:

@@ -1,16 +1,17 @@
 """The seeded stream of training batches."""
 
+import contextlib
+import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
 import grain
 import numpy as np
 
-from pigjax.data.decoding import worker_count
-from pigjax.data.preprocessing import Preprocessing, Record
-
-Records = Sequence[Record]  # A prepared split.
+from pigjax.data.preprocessing import Preprocessing
+from pigjax.data.records import Records, read_ahead
+from pigjax.data.resident import Resident
 
 
 class Batch(NamedTuple):
@@ -21,47 +22,62 @@ class Batch(NamedTuple):
     seeds: Any  # uint32 [B]: of all that is random about each view on the device.
 
 
-def training_batches(
-    records: Records,
-    preprocessing: Preprocessing,
-    batch_size: int,
-    numbers: range,
-    *,
-    seed: int,
-    place: Callable[[Batch], Batch],
-) -> AbstractContextManager[Iterator[Batch]]:
-    """These batches of an endless stream. Each depends only on the seed and its number.
+class _Draw(NamedTuple):
+    clip: int
+    window: list[int]  # Frame numbers.
+    place: float  # Of the square, along the long side.
+    seed: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """An endless stream in which each batch depends only on the seed and its number.
 
     Every clip comes once in each pass, as a random window and a random square of it.
     """
 
-    def random_view(record: Record, rng: np.random.Generator) -> tuple[list, int, int]:
-        length = len(record["frames"])
-        start = int(rng.integers(preprocessing.last_start(length), endpoint=True))
-        window = [preprocessing.picture(record, n) for n in preprocessing.window(length, start)]
-        return preprocessing.square(window, rng.random()), record["label"], int(rng.integers(2**32))
+    records: Records
+    preprocessing: Preprocessing
+    batch_size: int
+    seed: int
+    rows: slice = dataclasses.field(default_factory=lambda: slice(None))  # That this host reads.
+    resident: Resident | None = None  # Without it, each batch is read and decoded anew.
 
-    def stack(samples: Sequence[tuple[list, int, int]]) -> Batch:
-        views, labels, seeds = zip(*samples, strict=True)
-        return Batch(stack_views(views), np.array(labels, np.int32), np.array(seeds, np.uint32))
+    @contextlib.contextmanager
+    def batches(self, numbers: range, place: Callable[[Batch], Batch]) -> Iterator[Iterator[Batch]]:
+        """These batches of the stream, made and placed on devices ahead of their use."""
+        clips = grain.MapDataset.range(len(self.records)).seed(self.seed).shuffle().repeat()
+        first, stop = numbers.start * self.batch_size, numbers.stop * self.batch_size
+        made = clips.random_map(self._draw)[first:stop].batch(self.batch_size, batch_fn=self._make)
+        # Corners are quick to work out, and more threads would only hold up the step's.
+        placed = read_ahead(made, workers=1 if self.resident else None).map(place)
+        ahead = grain.experimental.ThreadPrefetchIterDataset(placed, prefetch_buffer_size=2)
+        with contextlib.closing(iter(ahead)) as batches:
+            resident = self.resident
+            yield (b._replace(views=resident.views(b.views)) if resident else b for b in batches)
 
-    samples = grain.MapDataset.source(records).seed(seed).shuffle().repeat().random_map(random_view)
-    batches = samples[numbers.start * batch_size : numbers.stop * batch_size].batch(
-        batch_size, batch_fn=stack
-    )
-    on_device = read_ahead(batches).map(place)
-    return closing(
-        iter(grain.experimental.ThreadPrefetchIterDataset(on_device, prefetch_buffer_size=2))
-    )
+    def _draw(self, clip: int, rng: np.random.Generator) -> _Draw:
+        length = len(self.records[clip]["frames"])
+        start = int(rng.integers(self.preprocessing.last_start(length), endpoint=True))
+        window = self.preprocessing.window(length, start)
+        return _Draw(clip, window, rng.random(), int(rng.integers(2**32)))
 
+    def _make(self, draws: Sequence[_Draw]) -> Batch:
+        draws = draws[self.rows]
+        if self.resident:
+            views = np.stack([self.resident.corners(d.clip, d.window, d.place) for d in draws])
+        else:
+            views = self._decode(draws)
+        labels = np.array([self.records[draw.clip]["label"] for draw in draws], np.int32)
+        return Batch(views, labels, np.array([draw.seed for draw in draws], np.uint32))
 
-def stack_views(views: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-    """Views, each a list of frames [S, S, C], as [B, T, S, S, C]. Pixels are copied once."""
-    frames = np.stack([frame for view in views for frame in view])
-    return frames.reshape(len(views), -1, *frames.shape[1:])
-
-
-def read_ahead(dataset: grain.MapDataset) -> grain.IterDataset:
-    """The dataset's elements in order, computed on every core."""
-    workers = worker_count()
-    return dataset.to_iter_dataset(grain.ReadOptions(workers, prefetch_buffer_size=workers))
+    def _decode(self, draws: Sequence[_Draw]) -> np.ndarray:
+        preprocessing = self.preprocessing
+        views = np.empty((len(draws), *preprocessing.view_shape), np.uint8)
+        for view, draw in zip(views, draws, strict=True):
+            record = self.records[draw.clip]
+            # A short clip's last frame repeats, and is decoded once.
+            for number, run in itertools.groupby(enumerate(draw.window), key=lambda pair: pair[1]):
+                picture = preprocessing.picture(record, number)
+                view[[at for at, _ in run]] = preprocessing.square(picture, draw.place)
+        return views

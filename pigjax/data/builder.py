@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from pigjax.data.batches import Records
 from pigjax.data.clips import (
     SPLITS,
     Clip,
@@ -25,6 +24,7 @@ from pigjax.data.clips import (
 )
 from pigjax.data.decoding import Decoded, Sampling, decode_clips
 from pigjax.data.local_tfds import LocalBuilder, LocalInfo
+from pigjax.data.records import Records, join_pieces, split_into_pieces
 from pigjax.data.sources import layout_warnings, list_clips
 from pigjax.data.splits import Split, assign_splits, split_counts
 from pigjax.errors import UserError
@@ -51,7 +51,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     change to any of them makes another dataset.
     """
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
     DESCRIPTION: ClassVar[str]
     CITATION: ClassVar[str] = ""
     CLASSES: ClassVar[tuple[str, ...]] = ()  # If given, the data must have exactly these.
@@ -89,7 +89,12 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         return [self.split.clips[index] for index in self.info.metadata["records"].get(split, [])]
 
     def records(self, split: str) -> Records:
-        return self.as_data_source(split)
+        indices = self.info.metadata["records"].get(split, [])
+        if not indices:
+            return []
+        lengths = [self.info.metadata["lengths"][index] for index in indices]
+        labels = [self.classes.index(clip.label) for clip in self.clips(split)]
+        return join_pieces(self.as_data_source(split), self._kinds, lengths, labels)
 
     def summary(self) -> dict[str, Any]:
         """What a run's results say about the prepared data."""
@@ -104,6 +109,10 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             "unreadable": self.info.metadata["unreadable"],
             "damaged": self.info.metadata["damaged"],
         }
+
+    @property
+    def _kinds(self) -> list[str]:
+        return ["frames", "flow"] if self.sampling.flow else ["frames"]
 
     def _with_known_classes(self, clips: list[Clip], source: Path) -> list[Clip]:
         if not self.CLASSES:
@@ -120,11 +129,11 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     def _info(self) -> tfds.core.DatasetInfo:
         pictures = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_))
         features = {
-            "frames": pictures,
-            **({"flow": pictures} if self.sampling.flow else {}),
+            **dict.fromkeys(self._kinds, pictures),
             "label": tfds.features.ClassLabel(names=self.classes),
             "path": tfds.features.Text(),
             "start_s": np.float32,
+            "piece": np.int32,
         }
         return LocalInfo(
             builder=self,
@@ -160,12 +169,14 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     def _decode_to_spool(self) -> None:
         clips = self.split.clips
         faults: dict[str, dict[int, str]] = {"unreadable": {}, "damaged": {}}
+        lengths = self.info.metadata["lengths"] = [0] * len(clips)
 
         def keep(index: int, result: Decoded | VideoError) -> None:
             if isinstance(result, VideoError):
                 faults["unreadable"][index] = result.cause
                 return
             self._spool(index).write_bytes(pickle.dumps(result.record))
+            lengths[index] = len(result.record["frames"])
             if result.lost:
                 faults["damaged"][index] = describe_loss(result.lost)
 
@@ -187,7 +198,9 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             clip, record = self.split.clips[index], pickle.loads(self._spool(index).read_bytes())
             self._spool(index).unlink()
             label, path = self.classes.index(clip.label), os.fsencode(clip.name)
-            yield index, {**record, "label": label, "path": path, "start_s": clip.start_s}
+            about = {"label": label, "path": path, "start_s": clip.start_s}
+            for number, piece in enumerate(split_into_pieces(record)):
+                yield index, {**piece, **about, "piece": number}
 
     def _check_enough_was_read(self) -> None:
         splits = {clip.split for clip in self.split.clips}

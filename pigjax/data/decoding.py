@@ -18,7 +18,7 @@ from pigjax.formats import jpeg
 from pigjax.formats.video import Sampled, Span, VideoError, read_spans
 from pigjax.progress import Progress
 
-MAX_CLIP_S = 1800  # A record holds a whole clip, and is read whole for each window.
+MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
 
 
 @dataclasses.dataclass(frozen=True)

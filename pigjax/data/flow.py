@@ -40,7 +40,7 @@ def of_clip(frames: Sequence[bytes], times: Sequence[float]) -> list[bytes]:
 
 def unpack(packed: bytes) -> np.ndarray:
     """uint8 [H, W, 2]."""
-    return np.stack(np.vsplit(jpeg.decode_grey(packed), 2), axis=-1)
+    return cv2.merge(np.vsplit(jpeg.decode_grey(packed), 2))
 
 
 def speeds(codes: Array) -> Array:

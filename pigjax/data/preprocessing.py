@@ -1,9 +1,9 @@
 """What a model sees of a clip. Training and prediction share this one definition."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+import cv2
 import dm_pix as pix
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,11 @@ import numpy as np
 
 from pigjax.data import flow
 from pigjax.data.decoding import Sampling
+from pigjax.data.records import Record
 from pigjax.errors import require
 from pigjax.formats import jpeg
 
-Record = Mapping[str, Any]  # A clip: JPEG `frames`, and perhaps packed `flow` and a `label`.
-
-_TYPICAL_SPEED = 0.2  # In short sides a second. It brings flow near the scale of normalised RGB.
+TYPICAL_SPEED = 0.2  # In short sides a second. It brings flow near the scale of normalised RGB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +47,15 @@ class Preprocessing:
     def channels(self) -> int:
         return 3 + 2 * self.flow_stack
 
+    @property
+    def view_shape(self) -> tuple[int, int, int, int]:
+        """[T, S, S, C]"""
+        return self.frames, self.short_side, self.short_side, self.channels
+
+    @property
+    def test_side(self) -> int:
+        return self.crop_size if self.crop_at_test else self.short_side
+
     def sampling(self, fps: float | None) -> Sampling:
         """What a record must hold. `fps` overrides the video's timing."""
         return Sampling(self.frame_rate, self.short_side, fps, flow=self.flow_stack > 0)
@@ -66,23 +74,22 @@ class Preprocessing:
         flows = [
             flow.unpack(record["flow"][n]) for n in _held(len(record["frames"]), number, stack)
         ]
-        return np.concatenate([rgb, *flows], axis=-1) if flows else rgb
+        return cv2.merge([rgb, *flows]) if flows else rgb
 
-    def square(self, frames: Sequence[np.ndarray], place: float) -> list[np.ndarray]:
-        """Cuts frames [H, W, C] square, at `place` from 0 to 1 along their long side."""
-        top, left = (round(place * (side - self.short_side)) for side in frames[0].shape[:2])
-        return [f[top : top + self.short_side, left : left + self.short_side] for f in frames]
+    def corner(self, size: Sequence[int], place: float) -> tuple[int, int]:
+        """The top and left of a frame's square, at `place` from 0 to 1 along its long side."""
+        top, left = (round(place * (side - self.short_side)) for side in size)
+        return top, left
 
-    def for_test(self, views: jax.Array) -> jax.Array:
-        """The part of views [B, T, S, S, C] that is tested."""
-        if not self.crop_at_test:
-            return views
-        return jax.vmap(lambda view: pix.center_crop(view, self.crop_size, self.crop_size))(views)
+    def square(self, frame: np.ndarray, place: float) -> np.ndarray:
+        """[H, W, C] to [S, S, C]."""
+        top, left = self.corner(frame.shape[:2], place)
+        return frame[top : top + self.short_side, left : left + self.short_side]
 
     def normalise(self, views: jax.Array, dtype: jnp.dtype) -> jax.Array:
         """uint8 [..., C] to the model's input."""
         rgb = (views[..., :3] / 255 - np.array(self.mean)) / np.array(self.std)
-        motion = flow.speeds(views[..., 3:]) / _TYPICAL_SPEED
+        motion = flow.speeds(views[..., 3:]) / TYPICAL_SPEED
         return jnp.concatenate([rgb, motion], axis=-1).astype(dtype)
 
     def augment(self, views: jax.Array, seeds: jax.Array) -> jax.Array:

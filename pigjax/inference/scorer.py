@@ -1,53 +1,117 @@
 """Runs a network over the views of many clips, in batches of one size."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+import collections
+from collections.abc import Iterable, Iterator, Sequence
 
 import grain
 import jax
 import numpy as np
 
-from pigjax.data.batches import Records, read_ahead, stack_views
 from pigjax.data.preprocessing import Preprocessing
+from pigjax.data.records import Records, read_ahead
 from pigjax.devices import Devices
-from pigjax.inference.views import Views, evenly_spaced_views
+from pigjax.inference.views import Cut, Viewing, cut_views
 from pigjax.models.network import Network, Weights
 from pigjax.progress import Progress
 
 
 class Scorer:
-    """Compiles once, for any weights and any clips."""
+    """Compiles once for any weights and any clips; in one pass, once for each shape of pass.
+
+    It runs on this host's devices. By default a clip's views fill a whole number of batches.
+    """
 
     def __init__(
-        self, network: Network, preprocessing: Preprocessing, devices: Devices, batch_size: int
+        self,
+        network: Network,
+        preprocessing: Preprocessing,
+        viewing: Viewing,
+        devices: Devices,
+        batch_size: int | None = None,
     ) -> None:
-        def probabilities(weights: Weights, views: jax.Array) -> jax.Array:
-            clips = preprocessing.normalise(preprocessing.for_test(views), devices.dtype)
-            return jax.nn.softmax(network.logits(weights, clips))
+        def probabilities(weights: Weights, cuts: jax.Array, regions: jax.Array) -> jax.Array:
+            clips = preprocessing.normalise(cuts, devices.dtype)
+            if viewing.one_pass:
+                return jax.nn.softmax(network.logits(weights, clips, regions))
+            return jax.nn.softmax(network.logits(weights, clips))[:, None]
 
-        self._probabilities = devices.jit(probabilities)
-        self._preprocessing, self._devices, self._batch_size = preprocessing, devices, batch_size
+        self._preprocessing, self._viewing, self._devices = preprocessing, viewing, devices.local
+        self._probabilities = self._devices.jit(probabilities)
+        self._assemble = jax.jit(_assemble, out_shardings=self._devices.shared)
+        if viewing.one_pass:
+            each = 1  # A pass is as large as several views.
+        elif batch_size:
+            each = -(-batch_size // devices.mesh.size)
+        else:
+            each = even_batch(-(-viewing.views // self._devices.mesh.size), devices.are_cpus)
+        self.batch_size = each * self._devices.mesh.size
 
-    def __call__(
-        self, weights: Weights, records: Records, windows: int = 1, crops: int = 1
-    ) -> np.ndarray:
+    def __call__(self, weights: Weights, records: Records) -> np.ndarray:
         """Each view's class probabilities: [clips, windows x crops, students, streams, classes]."""
+        weights = self._devices.replicate(weights)
         clips = grain.MapDataset.source(records).map(
-            lambda record: evenly_spaced_views(record, self._preprocessing, windows, crops)
+            lambda record: cut_views(record, self._preprocessing, self._viewing)
         )
-        rows: list[np.ndarray] = []  # For each clip, where its views are among the results.
+        places: list[np.ndarray] = []  # For each clip, the number and region of its views' cuts.
 
-        def distinct_views(clips: Iterable[Views]) -> Iterator[list[np.ndarray]]:
+        def cuts() -> Iterator[Cut]:
             seen = 0
-            for clip in clips:
-                rows.append(np.add(clip.order, seen))
-                seen += len(clip.distinct)
-                yield from clip.distinct
+            for clip in Progress(read_ahead(clips), desc="Scoring", total=len(records)):
+                places.append(np.add(clip.order, (seen, 0)))
+                seen += len(clip.cuts)
+                yield from clip.cuts
 
+        numbers: list[int] = []
         results: list[jax.Array] = []
-        views = distinct_views(Progress(read_ahead(clips), desc="Scoring", total=len(records)))
-        while batch := list(itertools.islice(views, self._batch_size)):
-            padded = stack_views(batch + batch[-1:] * (self._batch_size - len(batch)))
+        for batch in self._batches(cuts()):
+            numbers += batch[0]
+            inputs = self._place(batch[1])
             jax.block_until_ready(results[-2:-1])  # Bounds the batches that wait on the device.
-            results.append(self._probabilities(weights, self._devices.share(padded)))
-        return np.concatenate(jax.device_get(results))[np.array(rows)]
+            results.append(self._probabilities(weights, *inputs))
+        _, row_of = np.unique(numbers, return_index=True)
+        cut, region = np.moveaxis(np.array(places), -1, 0)
+        return np.concatenate(jax.device_get(results))[row_of[cut], region]
+
+    def _batches(self, cuts: Iterable[Cut]) -> Iterator[tuple[Sequence[int], Sequence[Cut]]]:
+        """Cuts of one shape, with their numbers. The last of a shape repeats to fill its batch."""
+        waiting = collections.defaultdict(list)
+        for number, cut in enumerate(cuts):
+            waiting[cut.shape].append((number, cut))
+            if len(waiting[cut.shape]) == self.batch_size:
+                yield _unzip(waiting.pop(cut.shape))
+        for batch in waiting.values():
+            yield _unzip(batch + batch[-1:] * (self.batch_size - len(batch)))
+
+    def _place(self, cuts: Sequence[Cut]) -> tuple[jax.Array, jax.Array]:
+        """Views overlap, so each device is sent its frames once, and lays its cuts out itself."""
+        devices, (length, *frame_shape) = self._devices.mesh.size, cuts[0].shape
+        frames = [frame for cut in cuts for frame in cut.frames]
+        identities = np.reshape([id(frame) for frame in frames], (devices, -1))
+        _, firsts, numbers = zip(
+            *(np.unique(own, return_index=True, return_inverse=True) for own in identities),
+            strict=True,
+        )
+        room = 1 << (max(map(len, firsts)) - 1).bit_length()  # Each new size is compiled.
+        pools = np.zeros((devices, min(room, identities.shape[1]), *frame_shape), np.uint8)
+        for device, (pool, own) in enumerate(zip(pools, firsts, strict=True)):
+            np.stack([frames[device * identities.shape[1] + n] for n in own], out=pool[: len(own)])
+        regions = [np.resize(cut.regions, (self._viewing.views, 3, 2)) for cut in cuts]
+        *sources, placed_regions = self._devices.share(
+            (pools, np.array(numbers, "i4").reshape(devices, -1, length), np.array(regions, "f4"))
+        )
+        return self._assemble(*sources), placed_regions
+
+
+def even_batch(views: int, on_cpu: bool) -> int:
+    """A batch size that takes this many views with little to spare, and modest memory."""
+    batches = -(-views // (6 if on_cpu else 16))
+    return -(-views // batches)
+
+
+def _assemble(frames: jax.Array, numbers: jax.Array) -> jax.Array:
+    """Each device's frames [D, F, H, W, C] and their places [D, B/D, T] to [B, T, H, W, C]."""
+    return jax.lax.collapse(jax.vmap(lambda own, places: own[places])(frames, numbers), 0, 2)
+
+
+def _unzip(batch: Sequence[tuple[int, Cut]]) -> tuple[Sequence[int], Sequence[Cut]]:
+    return [number for number, _ in batch], [cut for _, cut in batch]

@@ -80,7 +80,8 @@ class Network:
         """Random weights, or those of `source` under a random head, so that twins still differ."""
 
         def start(student: str, stream: str) -> Weights:
-            weights = _weights_of(self._create(student, stream, self._key(seed, student, stream)))
+            key = self._key(seed, student, stream)
+            weights = _weights_of(_create(*self._arguments(student, stream), key))
             if source == "random":
                 return weights
             return Weights(*pretrained.load(self._model_name(student), source, *weights))
@@ -113,9 +114,7 @@ class Network:
     def _abstract(self) -> dict[tuple[str, str], nnx.Module]:
         """The models without their arrays, by student and stream."""
         return {
-            (student, stream): nnx.eval_shape(
-                functools.partial(self._create, student, stream), jax.random.key(0)
-            )
+            (student, stream): _without_arrays(*self._arguments(student, stream))
             for student in STUDENTS[: len(self.students)]
             for stream in self.streams
         }
@@ -123,10 +122,9 @@ class Network:
     def _model_name(self, student: str) -> str:
         return self.students[STUDENTS.index(student)]
 
-    def _create(self, student: str, stream: str, key: jax.Array) -> nnx.Module:
+    def _arguments(self, student: str, stream: str) -> tuple[str, int, int, float]:
         inputs = len(range(self.channels)[CHANNELS[stream]])
-        build = MODELS[self._model_name(student)]
-        return build(inputs, self.classes, dropout=self.dropout, rngs=nnx.Rngs(key))
+        return self._model_name(student), inputs, self.classes, self.dropout
 
     def _key(self, seed: int | jax.Array, student: str, stream: str) -> jax.Array:
         place = len(CHANNELS) * STUDENTS.index(student) + list(CHANNELS).index(stream)
@@ -179,6 +177,15 @@ def both_students(first: Tree, second: Tree) -> Tree:
         second,
         is_leaf=_by_student,
     )
+
+
+def _create(name: str, inputs: int, classes: int, dropout: float, key: jax.Array) -> nnx.Module:
+    return MODELS[name](inputs, classes, dropout=dropout, rngs=nnx.Rngs(key))
+
+
+@functools.cache
+def _without_arrays(name: str, inputs: int, classes: int, dropout: float) -> nnx.Module:
+    return nnx.eval_shape(lambda: _create(name, inputs, classes, dropout, jax.random.key(0)))
 
 
 def _by_student(node: Tree) -> bool:

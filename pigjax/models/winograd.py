@@ -36,7 +36,7 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     )
     y = (_TO_OUTPUT @ products.reshape(SPAN**2, -1)).reshape(TILE, TILE, *tiles.shape[2:5], outputs)
     y = y.transpose(2, 3, 0, 4, 1, 5).reshape(images, -1, TILE * tiles.shape[4], outputs)
-    return y[:, :height, :width].astype(x.dtype)
+    return jnp.asarray(y[:, :height, :width], x.dtype)
 
 
 def _tiles(x: jax.Array, axis: int) -> jax.Array:

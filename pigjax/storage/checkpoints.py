@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 
+from pigjax.devices import placed
 from pigjax.errors import UserError
 from pigjax.models.network import Tree, Weights
 from pigjax.storage.description import Description
@@ -54,9 +55,7 @@ def read_description(folder: Path) -> Description:
 
 def read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Tree:
     """Exactly the arrays of `shapes`: one missing, extra or of another shape is an error."""
-    wanted = jax.tree.map(
-        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), shapes
-    )
+    wanted = placed(shapes, sharding)
     strictly = ocp.checkpoint_utils.construct_restore_args(wanted)
     return _read(folder, "arrays", ocp.args.PyTreeRestore(wanted, strictly))
 

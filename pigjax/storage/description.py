@@ -22,6 +22,7 @@ class Description:
     preprocessing: Preprocessing
     windows: int  # A clip is tested as windows x crops views.
     crops: int
+    one_pass: bool = False  # Whether views that overlap share one pass of the network.
 
     def __post_init__(self) -> None:
         for name, count in (("windows", self.windows), ("crops", self.crops)):

@@ -2,14 +2,14 @@
 
 import collections
 import dataclasses
-import functools
 import time
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from pigjax.data.batches import Records, training_batches
+from pigjax import hosts
+from pigjax.data.batches import Feed
 from pigjax.inference.metrics import Validation
 from pigjax.models.network import Tree, Weights
 from pigjax.progress import Progress, log
@@ -20,38 +20,35 @@ from pigjax.training.step import Outcome, State
 from pigjax.training.trainer import Trainer
 
 STEPS_IN_FLIGHT = 4  # Losses are read this late, so that the device never waits for the host.
-STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
+STEPS_PER_VOTE = 32  # Hosts must stop to agree on a checkpoint, so they ask only this often.
 
 
 def fit(
     trainer: Trainer,
     recipe: Recipe,
-    records: Records,
+    feed: Feed,
     *,
-    seed: int,
     source: str,
     validate: Callable[[Weights], Validation] | None,
     checkpoints: Checkpoints,
     write_scalars: Callable[[Row], None],
+    after_step: Callable[[int], None],
 ) -> tuple[Weights, History]:
     """Trains on from the latest checkpoint, and returns the weights that validated best.
 
     With no checkpoint it starts from `source`, as `Network.initialise` takes it.
     """
-    per_epoch, steps = recipe.steps_per_epoch(len(records)), recipe.steps(len(records))
+    per_epoch, steps = recipe.steps_per_epoch(len(feed.records)), recipe.steps(len(feed.records))
     schedule = recipe.rates(steps)
-    done, state, best, history = _resume(trainer, checkpoints, seed, source)
+    done, state, best, history = _resume(trainer, checkpoints, feed.seed, source)
     state = trainer.scatter(state)
     for row in history.epochs:
         write_scalars(row)
 
-    load = functools.partial(
-        training_batches, records, trainer.step.preprocessing, recipe.batch_size, seed=seed
-    )
     in_flight: collections.deque[Outcome] = collections.deque()
     clips_done, clips = done * recipe.batch_size, steps * recipe.batch_size
     with (
-        load(range(done, steps), place=trainer.place) as batches,
+        feed.batches(range(done, steps), trainer.place) as batches,
         Progress(desc="Training", initial=clips_done, total=clips) as progress,
     ):
         saved_at = timed_from = time.monotonic()
@@ -61,7 +58,8 @@ def fit(
             in_flight.append(outcome)
             timed_steps += 1
             epoch, into_epoch = divmod(step, per_epoch)
-            save = step == steps or time.monotonic() - saved_at >= recipe.checkpoint_every_s
+            may_save = jax.process_count() == 1 or not into_epoch or step % STEPS_PER_VOTE == 0
+            save = step == steps or (may_save and _has_passed(saved_at + recipe.checkpoint_every_s))
             while len(in_flight) > (STEPS_IN_FLIGHT if into_epoch and not save else 0):
                 history.add_step(*map(float, in_flight.popleft()))
                 progress.update(recipe.batch_size)
@@ -87,10 +85,12 @@ def fit(
                     raise history.divergence("The weights became NaN or infinite")
                 checkpoints.save(step, arrays, dataclasses.asdict(history))
                 saved_at = time.monotonic()
+            after_step(step)
+    return best, history
 
-    log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
-    with load(range(min(per_epoch, STATISTICS_BATCHES)), place=trainer.devices.share) as batches:
-        return trainer.with_fresh_statistics(best, batches), history
+
+def _has_passed(moment: float) -> bool:
+    return hosts.from_lead(lambda: time.monotonic() >= moment)
 
 
 def _resume(
@@ -99,18 +99,18 @@ def _resume(
     """The steps done, the state after them, the best weights so far and the history."""
     network, step = trainer.step.network, checkpoints.latest_step()
     if step is None:
-        log.info("Compiling; the first epoch's speed includes it.")
         state = trainer.start(network.initialise(seed, source))
         return 0, state, _copy(state.weights), History()
     log.info("Resuming after step %d.", step)
-    shapes = {"latest": jax.eval_shape(trainer.start, network.shapes), "best": network.shapes}
+    shapes = {"latest": trainer.state_shapes, "best": network.shapes}
     arrays, history = checkpoints.restore(step, shapes, trainer.devices.replicated)
     return step, arrays["latest"], arrays["best"], History(**history)
 
 
+@jax.jit
 def _copy(weights: Weights) -> Weights:
     """The step overwrites the state that it is given."""
-    return jax.device_put(weights, may_alias=False)
+    return jax.tree.map(jnp.copy, weights)
 
 
 @jax.jit

@@ -38,7 +38,7 @@ class Step:
     replicas: Replicas | None = None
     with_peer: Callable[[jax.Array], jax.Array] = lambda logits: logits
 
-    def __call__(self, state: State, batch: Batch) -> tuple[State, Outcome]:
+    def take(self, state: State, batch: Batch) -> tuple[State, Outcome]:
         params, stats = state.weights
         with_gradients = jax.value_and_grad(self.loss, has_aux=True)
         (loss, (logits, stats)), gradients = with_gradients(params, stats, batch)

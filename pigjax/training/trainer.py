@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pigjax.data.batches import Batch
-from pigjax.devices import Devices
+from pigjax.devices import Devices, placed
 from pigjax.models import norm
 from pigjax.models.network import Tree, Weights, both_students, only_student
 from pigjax.training.step import Outcome, State, Step
@@ -23,15 +24,26 @@ class Trainer:
 
     def __init__(self, step: Step, devices: Devices) -> None:
         self.step, self.devices = step, devices
-        self._compiled = devices.jit(step, donate=True)
+        self._compiled = devices.jit(step.take, donate=True)
 
     def __str__(self) -> str:
         return str(self.devices)
 
     def start(self, weights: Weights) -> State:
-        return jax.device_put(
-            State(weights, self.step.optimiser.init(weights.params)), self.devices.replicated
+        return self.devices.replicate(self._unplaced_start(weights))
+
+    def compile(self, batch_size: int) -> jax.stages.Compiled:
+        """Compiles the step from shapes alone. `advance` then finds it ready."""
+        batch = Batch(
+            jax.ShapeDtypeStruct((batch_size, *self.step.preprocessing.view_shape), jnp.uint8),
+            jax.ShapeDtypeStruct((batch_size,), jnp.int32),
+            jax.ShapeDtypeStruct((batch_size,), jnp.uint32),
         )
+        return self._compiled.lower(*self._laid_out(self.state_shapes, batch)).compile()
+
+    @property
+    def state_shapes(self) -> State:
+        return jax.eval_shape(self._unplaced_start, self.step.network.shapes)
 
     def scatter(self, state: State) -> State:
         return state
@@ -56,7 +68,14 @@ class Trainer:
 
         samples = [jax.device_get(batch_statistics(weights, batch)) for batch in batches]
         stats = jax.tree.map(lambda *values: np.mean(values, axis=0), *samples)
-        return weights._replace(stats=jax.device_put(stats, self.devices.replicated))
+        return weights._replace(stats=self.devices.replicate(stats))
+
+    def _unplaced_start(self, weights: Weights) -> State:
+        return State(weights, self.step.optimiser.init(weights.params))
+
+    def _laid_out(self, state: State, batch: Batch) -> tuple[State, Batch]:
+        """Shapes as `scatter` and `place` would leave them."""
+        return placed(state, self.devices.replicated), placed(batch, self.devices.shared)
 
 
 class TwinTrainer(Trainer):
@@ -89,7 +108,7 @@ class TwinTrainer(Trainer):
             with_peer=with_peer,
         )
         self._compiled = jax.pmap(
-            one_student,
+            one_student.take,
             axis,
             out_axes=(0, None),
             devices=list(devices.mesh.devices),
@@ -105,19 +124,28 @@ class TwinTrainer(Trainer):
         return f"{self.devices}, with a student on each half"
 
     def scatter(self, state: State) -> State:
-        students = (only_student(jax.device_get(state), number) for number in range(2))
-        stacked = jax.tree.map(lambda *pair: np.repeat(pair, self._half, axis=0), *students)
-        return self.devices.share(stacked)
+        return self.devices.share(self._by_device(jax.device_get(state), np))
 
     def gather(self, state: State) -> State:
         return self._gather(state)
 
     def place(self, batch: Batch) -> Batch:
-        return self.devices.share(
-            jax.tree.map(lambda a: np.stack(2 * np.split(a, self._half)), batch)
+        return self.devices.share(self._for_both(batch, np))
+
+    def _laid_out(self, state: State, batch: Batch) -> tuple[State, Batch]:
+        shapes = jax.eval_shape(
+            lambda s, b: (self._by_device(s, jnp), self._for_both(b, jnp)), state, batch
         )
+        return placed(shapes, self.devices.shared)
+
+    def _by_device(self, state: State, xp: ModuleType) -> State:
+        students = (only_student(state, number) for number in range(2))
+        return jax.tree.map(lambda *pair: xp.repeat(xp.stack(pair), self._half, axis=0), *students)
+
+    def _for_both(self, batch: Batch, xp: ModuleType) -> Batch:
+        return jax.tree.map(lambda a: xp.stack(2 * list(xp.split(a, self._half))), batch)
 
 
 def trainer_for(step: Step, devices: Devices) -> Trainer:
-    is_even = devices.mesh.size % 2 == 0
-    return (TwinTrainer if is_even and step.network.has_twins else Trainer)(step, devices)
+    has_halves = devices.mesh.size % 2 == 0 and not devices.mesh.is_multi_process
+    return (TwinTrainer if has_halves and step.network.has_twins else Trainer)(step, devices)

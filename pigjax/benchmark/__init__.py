@@ -1,0 +1,1 @@
+"""Times training and prediction, each measurement in a process of its own."""

@@ -1,0 +1,92 @@
+"""Several processes that run one job. Each calls these functions in the same order.
+
+With a single process, each piece of work is a plain call.
+"""
+
+import os
+import pickle
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import process_allgather
+
+from pigjax.errors import UserError, require
+
+T = TypeVar("T")
+
+
+def join(coordinator: str, processes: int, process: int) -> None:
+    """Meets the others at ADDRESS:PORT, which is the only address that process 0 listens on."""
+    address, _, port = coordinator.rpartition(":")
+    is_valid = bool(address) and port.isdecimal() and 0 < int(port) < 2**16
+    require(is_valid, "--coordinator", coordinator, "ADDRESS:PORT")
+    require(0 <= process < processes, "--process", process, "from 0 to one below --processes")
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator,
+    )
+
+
+def join_slurm() -> None:
+    if "SLURM_STEP_NODELIST" not in os.environ:
+        raise UserError("--slurm needs the command to be started by srun.")
+    jax.distributed.initialize(cluster_detection_method="slurm")
+
+
+def is_lead() -> bool:
+    """Whether this is the process that writes files and messages."""
+    return jax.process_index() == 0
+
+
+def from_each(work: Callable[[], T]) -> list[T]:
+    """Every host's result. A user's mistake on one is raised on all, so that none waits for it."""
+    if jax.process_count() == 1:
+        return [work()]
+    outcome: T | UserError
+    try:
+        outcome = work()
+    except (UserError, OSError) as error:
+        place = "" if is_lead() else f"Process {jax.process_index()}: "
+        outcome = UserError(f"{place}{error}")
+    results = []
+    for result in _exchange(outcome):
+        if isinstance(result, UserError):
+            raise result
+        results.append(result)
+    return results
+
+
+def from_lead(work: Callable[[], T]) -> T:
+    """The result of work that the lead alone does, while the others wait."""
+    return from_each(lambda: [work()] if is_lead() else [])[0][0]
+
+
+def on_each(work: Callable[[], T]) -> T:
+    """This host's own result, once all have done the work."""
+    own: list[T] = []
+    from_each(lambda: own.append(work()))
+    return own[0]
+
+
+def on_lead(work: Callable[[], object]) -> None:
+    on_each(lambda: is_lead() and work())
+
+
+def in_shares(work: Callable[[range], np.ndarray], count: int) -> np.ndarray:
+    """A row for each of `count` items, of which each host works on its own run."""
+    start, stop = (count * (jax.process_index() + n) // jax.process_count() for n in (0, 1))
+    shares = from_each(lambda: work(range(start, stop)) if stop > start else None)
+    return np.concatenate([share for share in shares if share is not None])
+
+
+def _exchange(value: T) -> list[T]:
+    message = np.frombuffer(pickle.dumps(value), np.uint8)
+    longest = int(process_allgather(np.int32(len(message))).max())
+    size = max(1 << longest.bit_length(), 1024)  # Each new size is compiled.
+    messages = process_allgather(np.pad(message, (0, size - len(message))))
+    return [pickle.loads(row.tobytes()) for row in messages]
