@@ -24,7 +24,7 @@ def common_config(method: str, preset: str) -> ConfigDict:
     data.validation_share = 0.15
     data.split_by_group = True
     data.split_seed = 0  # Apart from `seed`, so that repeats share their test clips.
-    data.feed = "auto"  # Training frames stay on a GPU if they fit. Or device, or stream.
+    data.feed = "auto"  # Training frames stay on the device if they fit. Or device, or stream.
     data.frame_rate = 12.5
     data.crop_size = 224 if preset == "paper" else 48
     data.short_side = (data.get_ref("crop_size") * 240 + 223) // 224

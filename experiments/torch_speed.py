@@ -91,10 +91,8 @@ class Peer:
             if on_gpu:  # Records the CUDA graphs, and uses up what the loader read meanwhile.
                 work(2 * worker_count() + 3 if own.task != "train_step" else 3)
             result = blank.with_rates(self.timer.rates(work, clips_per_unit))
-        except torch.OutOfMemoryError as error:
-            return dataclasses.replace(
-                blank, error=f"Out of memory: {str(error).partition('. ')[0]}."
-            )
+        except RuntimeError as error:  # Out of memory, or something that does not compile.
+            return dataclasses.replace(blank, error=str(error).strip().partition("\n")[0][:200])
         return dataclasses.replace(
             result,
             compile_s=max(first_s - clips_per_unit / (result.clips_per_s or math.inf), 0),

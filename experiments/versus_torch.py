@@ -30,7 +30,8 @@ def compare(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
     add_common_flags(parser)
     meanings = "; ".join(f"{name}: {meaning}" for name, meaning in SETTINGS.items())
-    parser.add_argument("--peers", type=list_of(str), default=list(SETTINGS), help=meanings)
+    parser.add_argument("--peers", type=list_of(str), default=["eager", "compiled"], help=meanings)
+    parser.set_defaults(rounds=3)
     options, overrides = parser.parse_known_args(arguments)
     for setting in options.peers:
         require(setting in SETTINGS, "The peer", setting, f"one of {', '.join(SETTINGS)}")

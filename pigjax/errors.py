@@ -8,8 +8,11 @@ class UserError(Exception):
 class DoesNotFitError(UserError):
     """The work needs more memory than there is."""
 
+    def __init__(self, cause: str, advice: str = "Lower the batch size or data.crop_size") -> None:
+        super().__init__(cause, advice)
+
     def __str__(self) -> str:
-        return f"Out of memory: {self.args[0]}. Lower the batch size or data.crop_size."
+        return "Out of memory: {}. {}.".format(*self.args)
 
 
 def require(holds: bool, setting: str, value: object, rule: str) -> None:

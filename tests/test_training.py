@@ -17,6 +17,7 @@ from pigjax.devices import Devices
 from pigjax.errors import UserError
 from pigjax.main import main
 from pigjax.models.network import Network
+from pigjax.training import job
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer
 from pigjax.workflows import open_dataset
@@ -86,17 +87,31 @@ def test_test_clips_choose_nothing(finished, colours, tmp_path):
     assert_same_weights(result.workdir, finished.workdir, ROUNDING)
 
 
-def test_frames_kept_on_the_device_give_the_same_run(finished, colours, tmp_path, caplog):
+def test_frames_that_do_not_fit_are_streamed_to_the_same_run(
+    finished, colours, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(job, "MOST_HOST_BYTES", 10**6)
     with caplog.at_level("INFO", "pigjax"):
-        pigjax.train(tiny_config(colours, {"data.feed": "device"}), tmp_path)
-    assert "of frames on the device" in caplog.text
+        pigjax.train(tiny_config(colours), tmp_path)
+    assert "Compiling" in caplog.text
+    assert "of frames on the device" not in caplog.text
     assert_same_run(tmp_path, finished.workdir)
 
 
-def test_the_step_is_compiled_once(colours, tmp_path, caplog):
-    with jax.log_compiles():
+def test_bfloat16_follows_the_float32_loss_curve(finished, colours, tmp_path):
+    pigjax.train(tiny_config(colours, {"precision": "bfloat16"}), tmp_path)
+    exact, rounded = (
+        pd.read_csv(run / "history.csv")["train_loss"] for run in (finished.workdir, tmp_path)
+    )
+    assert exact.iloc[-1] < exact.iloc[0] - 0.3
+    assert 0 < (exact - rounded).abs().max() < 0.02
+
+
+def test_the_step_is_compiled_once_and_a_small_set_stays_on_the_device(colours, tmp_path, caplog):
+    with jax.log_compiles(), caplog.at_level("INFO", "pigjax"):
         pigjax.train(tiny_config(colours, {"train.epochs": 1}), tmp_path)
     assert caplog.text.count("Finished XLA compilation of jit(take)") == 1
+    assert "of frames on the device" in caplog.text
 
 
 @pytest.mark.parametrize(

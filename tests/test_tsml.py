@@ -139,10 +139,12 @@ def assert_same_students(workdir, other):
 
 
 @CPU_ONLY
-@pytest.mark.parametrize("devices", [pytest.param(2, marks=pytest.mark.slow), 4])
-def test_twins_on_opposite_devices_give_the_result_of_one(devices, twins, colours, tmp_path):
+@pytest.mark.parametrize(
+    ("devices", "feed"), [pytest.param(2, "stream", marks=pytest.mark.slow), (4, "device")]
+)
+def test_twins_on_opposite_devices_give_the_result_of_one(devices, feed, twins, colours, tmp_path):
     arguments = ["--config=tsml:small", f"--workdir={tmp_path}", *flags(colours, SHORT, "tsml")]
-    _, progress = command(*arguments, "--config.data.feed=device", env=cpu_devices(devices))
+    _, progress = command(*arguments, f"--config.data.feed={feed}", env=cpu_devices(devices))
     assert f"{devices} x cpu, float32, with a student on each half" in progress
     assert_same_students(tmp_path, twins.workdir)
     scores = json.loads((tmp_path / "metrics.json").read_text())["test"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -76,8 +75,11 @@ class Feed:
         views = np.empty((len(draws), *preprocessing.view_shape), np.uint8)
         for view, draw in zip(views, draws, strict=True):
             record = self.records[draw.clip]
-            # A short clip's last frame repeats, and is decoded once.
-            for number, run in itertools.groupby(enumerate(draw.window), key=lambda pair: pair[1]):
-                picture = preprocessing.picture(record, number)
-                view[[at for at, _ in run]] = preprocessing.square(picture, draw.place)
+            for at, number in enumerate(draw.window):
+                if at and number == draw.window[at - 1]:  # A short clip holds its last frame.
+                    view[at] = view[at - 1]
+                else:
+                    view[at] = preprocessing.square(
+                        preprocessing.picture(record, number), draw.place
+                    )
         return views

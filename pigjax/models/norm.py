@@ -81,7 +81,7 @@ def _channel_means(
         partial = _sum_both([term.reshape(batch, rows, -1) for term in terms], axis=1)
         partial = jax.lax.optimization_barrier(partial)
         first, second = _sum_both([term.reshape(-1, width) for term in partial], axis=0)
-    count = a.size // width
+    count = a.size / width
     means = first / count, second / count
     return replicas.mean(means) if replicas else means
 
@@ -127,7 +127,7 @@ def _backward(
     slope = gain * d_scale * inverse_std
     d_sum = before_relu(slope)
     dx = gain * d_sum - slope * x + (slope * stats.mean - gain * d_bias)
-    count = x.size // x.shape[-1]
+    count = x.size / x.shape[-1]
     d_shortcut = None if block_output is None else d_sum
     return dx.astype(x.dtype), d_scale * count, d_bias * count, d_shortcut
 

@@ -13,7 +13,7 @@ from pigjax.data.batches import Feed
 from pigjax.data.records import Records, picked
 from pigjax.data.resident import Resident, layout_within
 from pigjax.devices import PRECISIONS, Devices
-from pigjax.errors import UserError, require
+from pigjax.errors import DoesNotFitError, require
 from pigjax.inference import fusion
 from pigjax.inference.metrics import Validation
 from pigjax.inference.scorer import Scorer
@@ -30,6 +30,7 @@ from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer, trainer_for
 
 FEEDS = ("auto", "device", "stream")
+MOST_HOST_BYTES = 1 << 30  # Of frames, where the device is a CPU and the feed is not chosen.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,32 +68,27 @@ class Job:
         return trainer_for(step, self.devices)
 
     def feed(self, trainer: Trainer, records: Records) -> Feed:
-        """Compiles the step. Frames stay on a GPU if they take at most half of what it leaves."""
-        preprocessing, size, devices = (
-            self.description.preprocessing,
-            self.recipe.batch_size,
-            self.devices,
-        )
+        """Compiles the step, and keeps the frames on the devices if they leave it ample room."""
+        view, size, devices = self.description.preprocessing, self.recipe.batch_size, self.devices
         # Beside the step there are the best weights so far, and for a moment those before them.
         spare = devices.spare_memory(trainer.compile(size)) - 2 * 4 * self.network.parameters
-        feed = Feed(records, preprocessing, size, self.seed, devices.own_rows(size))
-        suits = not (devices.are_cpus or devices.mesh.is_multi_process)
-        if self.feeding == "stream" or (self.feeding == "auto" and not suits):
-            return feed
-        require(
-            jax.process_count() == 1, "data.feed", self.feeding, "stream, with several processes"
+        budget, streamed = (
+            max(spare // 2, 0),
+            Feed(records, view, size, self.seed, devices.own_rows(size)),
         )
-        if layout := layout_within(spare // 2, records, preprocessing):
-            log.info("Keeping %.1f GiB of frames on the device.", np.prod(layout.shape) / 2**30)
-            return dataclasses.replace(
-                feed, resident=Resident(layout, records, preprocessing, devices)
-            )
+        if self.feeding == "stream" or devices.mesh.is_multi_process:
+            return streamed
+        if self.feeding == "auto" and devices.are_cpus:
+            budget = min(budget, MOST_HOST_BYTES // devices.mesh.size)
+        if layout := layout_within(budget, records, view):
+            log.info("Keeping %.2g GiB of frames on the device.", np.prod(layout.shape) / 2**30)
+            return dataclasses.replace(streamed, resident=Resident(layout, records, view, devices))
         if self.feeding == "device":
-            raise UserError(
-                f"The training frames take over {max(spare, 0) / 2**31:.1f} GiB, which is half of "
-                "the memory that the step leaves. Set data.feed to auto or stream."
+            raise DoesNotFitError(
+                f"the training frames take over {budget / 2**30:.1f} GiB, half of what the step leaves",
+                "Set data.feed to auto or stream",
             )
-        return feed
+        return streamed
 
     def fit(
         self,
