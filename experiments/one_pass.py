@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import pigjax
-from pigjax.commands.flags import add_config_flag, load_config
+from pigjax.commands.flags import add_config_flag, chosen_config
 from pigjax.main import run_program
 
 
@@ -22,8 +22,7 @@ def compare(arguments: Sequence[str]) -> int:
     add_config_flag(parser)
     parser.add_argument("--workdir")
     options, overrides = parser.parse_known_args(arguments)
-    name, _, preset = options.config.partition(":")
-    config = load_config(name, preset, overrides)
+    config = chosen_config(options, overrides)
     run, dataset = pigjax.train(config, options.workdir).workdir, open_dataset(config)
     dataset.prepare()
     records = [record for split in ("validation", "test") for record in dataset.records(split)]
@@ -32,8 +31,9 @@ def compare(arguments: Sequence[str]) -> int:
         pigjax.load(run, one_pass=mode).score(records).mean(1) for mode in (False, True)
     )
     change = np.abs(exact - at_once).max(1)
+    alike = np.sum(exact.argmax(1) == at_once.argmax(1))
     print(
-        f"{len(records)} clips; the same label for {np.sum(exact.argmax(1) == at_once.argmax(1))}.\n"
+        f"{len(records)} clips; the same label for {alike}.\n"
         f"Largest change of a clip's probabilities: median {np.median(change):.3f}, "
         f"worst {change.max():.3f}.\n"
         f"Top-1: exact {np.mean(exact.argmax(1) == labels):.1%}, "

@@ -17,7 +17,7 @@ from experiments.torch_network import TorchNetwork
 from pigjax.benchmark import machine
 from pigjax.benchmark.measurement import Measurement
 from pigjax.benchmark.sweep import Bench
-from pigjax.benchmark.tasks import random_batch
+from pigjax.benchmark.tasks import clips_to_fill, random_batch
 from pigjax.benchmark.timing import Timer, Work, seconds
 from pigjax.data.decoding import worker_count
 from pigjax.inference.views import Viewing
@@ -186,12 +186,12 @@ class Peer:
                 for numbers, (top, left) in zip(places, squares, strict=True):
                     yield frames[:, top : top + side, left : left + side][numbers]
 
-        stream = views()
+        stream, unit = views(), clips_to_fill(batch_size, viewing.views)
 
         @torch.inference_mode()
         def work(count: int) -> None:
             results = []
-            for _ in range(math.ceil(count * viewing.views / batch_size)):
+            for _ in range(math.ceil(count * unit * viewing.views / batch_size)):
                 torch.compiler.cudagraph_mark_step_begin()
                 with self._autocast():
                     results.append(
@@ -199,7 +199,7 @@ class Peer:
                     )
             torch.cat(results).cpu()
 
-        return work, 1
+        return work, unit
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")

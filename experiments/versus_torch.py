@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from pigjax.benchmark.measurement import Measurement
 from pigjax.benchmark.timing import Timer, isolated
 from pigjax.commands.benchmark import add_common_flags, list_of, report
-from pigjax.commands.flags import load_config
+from pigjax.commands.flags import chosen_config
 from pigjax.errors import UserError, require
 from pigjax.main import run_program
 from pigjax.progress import log
@@ -35,7 +35,6 @@ def compare(arguments: Sequence[str]) -> int:
     options, overrides = parser.parse_known_args(arguments)
     for setting in options.peers:
         require(setting in SETTINGS, "The peer", setting, f"one of {', '.join(SETTINGS)}")
-    name, _, preset = options.config.partition(":")
     timer = Timer(options.rounds, options.seconds)
     sweep = Sweep(
         options.tasks, options.batch_sizes, device_counts=[1], all_modes=True, timer=timer
@@ -57,7 +56,7 @@ def compare(arguments: Sequence[str]) -> int:
                 except UserError as error:
                     log.warning("%s", error)
 
-    with open_bench(load_config(name, preset, overrides)) as bench:
+    with open_bench(chosen_config(options, overrides)) as bench:
         check_supported(bench.job.description)
         results = report(measurements(), options)
     print(*ratios(results), sep="\n", file=sys.stderr if options.json else sys.stdout)
@@ -68,18 +67,18 @@ def ratios(results: Sequence[Measurement]) -> Iterator[str]:
     """Each of pigjax's rates over eager PyTorch's and over its fastest, on equal input."""
     rates = {result: result.clips_per_s for result in results if result.clips_per_s}
     for own in (result for result in rates if result.implementation == "pigjax"):
-        peers = {
-            peer.implementation.split()[-1]: rates[peer]
+        peers = [
+            (rates[peer], peer.implementation.split()[-1])
             for peer in rates
             if peer.implementation != "pigjax"
             and peer.task == own.task
             and peer.mode != "video"
             and (peer.batch_size == own.batch_size or own.mode == "one_pass")
-        }
+        ]
         if peers:
-            fastest = max(peers, key=peers.__getitem__)
-            parts = [f"{rates[own] / peers[fastest]:.2f}x PyTorch's fastest ({fastest})"]
-            parts += [f"{rates[own] / peers['eager']:.2f}x eager"] if "eager" in peers else []
+            (fastest, name), eager = max(peers), [rate for rate, name in peers if name == "eager"]
+            parts = [f"{rates[own] / fastest:.2f}x PyTorch's fastest ({name})"]
+            parts += [f"{rates[own] / max(eager):.2f}x eager"] if eager else []
             yield f"{own.task} {own.mode}".strip() + f", batch {own.batch_size}: {', '.join(parts)}"
 
 

@@ -79,7 +79,9 @@ def _restart_with_huge_pages() -> None:
 
     XLA maps fresh memory for every call, and on a CPU small pages cost a fifth of a step.
     """
-    if "GLIBC_TUNABLES" not in os.environ:
+    arguments = sys.argv[1:]
+    is_own_process = arguments and sys.orig_argv[-len(arguments) :] == arguments
+    if is_own_process and "GLIBC_TUNABLES" not in os.environ:
         tuned = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], tuned)
 

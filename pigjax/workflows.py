@@ -118,7 +118,7 @@ def _fit(job: Job, run: RunFolder, dataset: ClipBuilder) -> Weights:
     records = dataset.records("train")
     trainer = job.trainer(job.recipe.steps(len(records)))
     log.info("Compiling for %s.", trainer)
-    feed = job.feed(trainer, records)
+    feed = hosts.on_each(lambda: job.feed(trainer, records))
     weights, history = job.fit(run, trainer, feed, dataset.records("validation"))
     hosts.on_lead(lambda: _write_history(history, run))
     log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)

@@ -8,6 +8,9 @@ import pigjax
 from pigjax.devices import cache_compilations
 from tests.runs import coloured_classes, tiny_config
 
+# Tests and their subprocesses share any GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 
 def pytest_collection_modifyitems(items):
     if not os.environ.get("PIGJAX_SLOW"):

@@ -72,54 +72,35 @@ class Bench:
             job = self.job.with_batch_size(size)
             job = dataclasses.replace(job, precision=precision, device_count=count)
             step_rate = 0.0
-            for blank, variant in self._variants(sweep, job, size):
-                blank = dataclasses.replace(blank, **about)
-                clips = sweep.epoch_clips or epoch_clips(
+            for task, variant in _variants(sweep, job):
+                blank = dataclasses.replace(self._blank(task, variant, size), **about)
+                clips = sweep.epoch_clips or _epoch_clips(
                     step_rate, job.recipe.batch_size, sweep.timer
                 )
                 result = self._measure(blank, variant, sweep, clips).with_scaling(done)
-                if blank.task == "train_step":
+                if task == "train_step":
                     step_rate = result.clips_per_s or 0
                 done.append(result)
                 yield result
 
-    def _variants(
-        self, sweep: Sweep, job: Job, size: int | None
-    ) -> Iterator[tuple[Measurement, Job]]:
+    def _blank(self, task: str, job: Job, batch_size: int | None) -> Measurement:
+        """What is known of a measurement before it is taken, and stays if it fails."""
         description, view = job.description, job.description.preprocessing
-
-        def blank(task: str, mode: str, side: int, batch_size: int | None) -> Measurement:
-            shape = f"{view.frames}x{side}x{side}"
-            return Measurement(
-                task,
-                description.title,
-                shape,
-                mode,
-                batch_size=batch_size,
-                precision=job.precision,
-                devices=job.device_count,
-            )
-
-        # The step's rate sizes the epochs of `train`, and is what `train` is judged against.
-        if {"train_step", "train"} & set(sweep.tasks):
-            yield blank("train_step", "", view.crop_size, job.recipe.batch_size), job
-        if "train" in sweep.tasks:
-            for feeding in ("device", "stream") if sweep.all_modes else [job.feeding]:
-                row = blank("train", feeding, view.crop_size, job.recipe.batch_size)
-                yield (
-                    dataclasses.replace(row, data="own" if self.own_clips else "random"),
-                    dataclasses.replace(job, feeding=feeding),
-                )
-        if "predict" in sweep.tasks:
-            has_both = sweep.all_modes and view.frames > 1
-            for one_pass in (False, True) if has_both else [description.one_pass]:
-                row = blank("predict", "one_pass" if one_pass else "exact", view.test_side, size)
-                yield (
-                    row,
-                    dataclasses.replace(
-                        job, description=dataclasses.replace(description, one_pass=one_pass)
-                    ),
-                )
+        side, kind = view.crop_size, "one_pass" if description.one_pass else "exact"
+        if task == "predict":
+            side = view.test_side
+        else:
+            batch_size = job.recipe.batch_size
+        return Measurement(
+            task,
+            description.title,
+            f"{view.frames}x{side}x{side}",
+            mode={"train": job.feeding, "predict": kind}.get(task, ""),
+            data="own" if task == "train" and self.own_clips else "random",
+            batch_size=batch_size,
+            precision=job.precision,
+            devices=job.device_count,
+        )
 
     def _measure(self, blank: Measurement, job: Job, sweep: Sweep, clips: int) -> Measurement:
         parts = (
@@ -142,7 +123,21 @@ class Bench:
             return dataclasses.replace(blank, error=str(error))
 
 
-def epoch_clips(step_rate: float, batch_size: int, timer: Timer) -> int:
+def _variants(sweep: Sweep, job: Job) -> Iterator[tuple[str, Job]]:
+    # The step's rate sizes the epochs of `train`, and is what `train` is judged against.
+    if {"train_step", "train"} & set(sweep.tasks):
+        yield "train_step", job
+    if "train" in sweep.tasks:
+        for feeding in ("device", "stream") if sweep.all_modes else [job.feeding]:
+            yield "train", dataclasses.replace(job, feeding=feeding)
+    if "predict" in sweep.tasks:
+        has_both = sweep.all_modes and job.description.preprocessing.frames > 1
+        for one_pass in (False, True) if has_both else [job.description.one_pass]:
+            description = dataclasses.replace(job.description, one_pass=one_pass)
+            yield "predict", dataclasses.replace(job, description=description)
+
+
+def _epoch_clips(step_rate: float, batch_size: int, timer: Timer) -> int:
     """Whole batches that last about two rounds, and so hold some validation."""
     clips = min(2 * step_rate * timer.round_s, MOST_EPOCH_CLIPS)
     return batch_size * max(math.ceil(clips / batch_size), 2)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import math
 import tempfile
 import time
@@ -99,6 +100,11 @@ def repeated(records: Records, count: int) -> Records:
     return picked(records, [number % len(records) for number in range(count)])
 
 
+def clips_to_fill(batch_size: int, cuts: int) -> int:
+    """The fewest clips of so many cuts whose last batch adds at most a twentieth as padding."""
+    return next(n for n in itertools.count(1) if -n * cuts % batch_size <= n * cuts / 20)
+
+
 def _train_step(trial: Trial) -> Timed:
     job, size = trial.job, trial.job.recipe.batch_size
     trainer = job.trainer(SCHEDULE_STEPS)
@@ -159,8 +165,9 @@ def _predict(trial: Trial) -> Timed:
     )
     model = Classifier(description, network.initialise(job.seed), devices, size)
     records = trial.open_clips().records("train")
-    rates = _rates(trial, lambda clips: model.score(repeated(records, clips)), 1)
     cuts = cut_views(records[0], description.preprocessing, model.viewing).cuts
+    clips = clips_to_fill(model.scorer.batch_size, len(cuts))
+    rates = _rates(trial, lambda units: model.score(repeated(records, units * clips)), clips)
     shapes = collections.Counter(cut.shape[:3] for cut in cuts)
     flops = sum(count * network.flops(*shape) for shape, count in shapes.items())
     mode = "one_pass" if description.one_pass else "exact"

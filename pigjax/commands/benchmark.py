@@ -9,7 +9,7 @@ from typing import Any
 from pigjax.benchmark.measurement import TASKS, Measurement
 from pigjax.benchmark.timing import Timer
 from pigjax.commands.compare import as_table
-from pigjax.commands.flags import add_config_flag, load_config
+from pigjax.commands.flags import add_config_flag, chosen_config
 from pigjax.progress import log
 
 
@@ -30,8 +30,7 @@ def run(arguments: Sequence[str]) -> int:
     )
     add("--trace", type=Path, metavar="DIR", help="write a JAX profiler trace of each measurement")
     options, overrides = parser.parse_known_args(arguments)
-    name, _, preset = options.config.partition(":")
-    config = load_config(name, preset, overrides)
+    config = chosen_config(options, overrides)
 
     from pigjax.benchmark.sweep import Sweep  # JAX is slow to import.
     from pigjax.workflows import open_bench

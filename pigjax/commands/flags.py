@@ -20,6 +20,11 @@ def add_config_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def chosen_config(options: argparse.Namespace, overrides: Sequence[str]) -> ConfigDict:
+    name, _, preset = options.config.partition(":")
+    return load_config(name, preset, overrides)
+
+
 def load_config(name: str, preset: str, overrides: Sequence[str]) -> ConfigDict:
     """A config file or a shipped config, with `--config.KEY=VALUE` flags applied."""
     shipped = Path(str(importlib.resources.files("pigjax.configs") / f"{name}.py"))

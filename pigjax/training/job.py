@@ -5,7 +5,6 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from pigjax import hosts
@@ -72,10 +71,8 @@ class Job:
         view, size, devices = self.description.preprocessing, self.recipe.batch_size, self.devices
         # Beside the step there are the best weights so far, and for a moment those before them.
         spare = devices.spare_memory(trainer.compile(size)) - 2 * 4 * self.network.parameters
-        budget, streamed = (
-            max(spare // 2, 0),
-            Feed(records, view, size, self.seed, devices.own_rows(size)),
-        )
+        budget = max(spare // 2, 0)
+        streamed = Feed(records, view, size, self.seed, devices.own_rows(size))
         if self.feeding == "stream" or devices.mesh.is_multi_process:
             return streamed
         if self.feeding == "auto" and devices.are_cpus:
@@ -84,10 +81,8 @@ class Job:
             log.info("Keeping %.2g GiB of frames on the device.", np.prod(layout.shape) / 2**30)
             return dataclasses.replace(streamed, resident=Resident(layout, records, view, devices))
         if self.feeding == "device":
-            raise DoesNotFitError(
-                f"the training frames take over {budget / 2**30:.1f} GiB, half of what the step leaves",
-                "Set data.feed to auto or stream",
-            )
+            cause = f"the training frames take more than the {budget / 2**30:.1f} GiB they may have"
+            raise DoesNotFitError(cause, "Set data.feed to auto or stream")
         return streamed
 
     def fit(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from pigjax import hosts
 from pigjax.data.batches import Feed
+from pigjax.devices import Devices
 from pigjax.inference.metrics import Validation
 from pigjax.models.network import Tree, Weights
 from pigjax.progress import Progress, log
@@ -74,7 +75,7 @@ def fit(
                     clips_per_s=rate,
                 )
                 if history.best_epoch == epoch:
-                    best = _copy(weights)
+                    best = _copy(weights, trainer.devices)
                 write_scalars(row)
                 log.info("%s", _describe(row, recipe.epochs))
                 timed_from, timed_steps = time.monotonic(), 0
@@ -100,22 +101,26 @@ def _resume(
     network, step = trainer.step.network, checkpoints.latest_step()
     if step is None:
         state = trainer.start(network.initialise(seed, source))
-        return 0, state, _copy(state.weights), History()
+        return 0, state, _copy(state.weights, trainer.devices), History()
     log.info("Resuming after step %d.", step)
     shapes = {"latest": trainer.state_shapes, "best": network.shapes}
     arrays, history = checkpoints.restore(step, shapes, trainer.devices.replicated)
     return step, arrays["latest"], arrays["best"], History(**history)
 
 
-@jax.jit
-def _copy(weights: Weights) -> Weights:
+def _copy(weights: Weights, devices: Devices) -> Weights:
     """The step overwrites the state that it is given."""
-    return jax.tree.map(jnp.copy, weights)
+    return jax.device_put(weights, devices.replicated, may_alias=False)
+
+
+def _is_finite(arrays: Tree) -> bool:
+    """Array by array, since one program over all of them takes half a minute to compile."""
+    return all(jax.device_get([_all_finite(leaf) for leaf in jax.tree.leaves(arrays)]))
 
 
 @jax.jit
-def _is_finite(arrays: Tree) -> jax.Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(arrays)]).all()
+def _all_finite(array: jax.Array) -> jax.Array:
+    return jnp.isfinite(array).all()
 
 
 def _describe(row: Row, epochs: int) -> str:
