@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cv2
+import joblib
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 from pigjax.data import flow
 from pigjax.data.builder import ClipBuilder
-from pigjax.data.decoding import worker_count
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.data.records import Records
 from pigjax.formats import jpeg
@@ -18,6 +18,7 @@ from pigjax.formats.video import read_clip
 from pigjax.inference.views import Viewing, view_corners
 
 ENDLESS = 10**9
+WORKERS = joblib.cpu_count()
 
 
 class PreparedCrops(Dataset):
@@ -98,7 +99,7 @@ def endless(dataset: Dataset, batch_size: int | None) -> Iterator[Any]:
         dataset,
         batch_size,
         sampler=range(ENDLESS),
-        num_workers=worker_count(),
+        num_workers=WORKERS,
         pin_memory=torch.cuda.is_available(),
         multiprocessing_context="fork",
         worker_init_fn=lambda _: cv2.setNumThreads(1),

@@ -1,6 +1,6 @@
 """The benchmark's three tasks in PyTorch, on one device.
 
-Its `train` leaves out validation, checkpoints and logging, which pigjax's includes.
+Its `train` does no validation, logging or checkpoints.
 """
 
 import dataclasses
@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from experiments import torch_twin
-from experiments.torch_data import DecodedCrops, PreparedCrops, ViewedClips, endless
+from experiments.torch_data import WORKERS, DecodedCrops, PreparedCrops, ViewedClips, endless
 from experiments.torch_network import TorchNetwork
 from pigjax.benchmark import machine
 from pigjax.benchmark.measurement import Measurement
 from pigjax.benchmark.sweep import Bench
 from pigjax.benchmark.tasks import clips_to_fill, random_batch
 from pigjax.benchmark.timing import Timer, Work, seconds
-from pigjax.data.decoding import worker_count
+from pigjax.errors import UserError
 from pigjax.inference.views import Viewing
 
 SETTINGS = {
@@ -37,6 +37,8 @@ class Peer:
 
     def measure(self, ours: Sequence[Measurement]) -> list[Measurement]:
         """A result to set beside each of pigjax's, which share a batch size. Call it isolated."""
+        if bool(ours[0].driver) != torch.cuda.is_available():
+            raise UserError(f"pigjax runs on {ours[0].card}, and this PyTorch on {self.device}.")
         torch.set_flush_denormal(True)  # As XLA does.
         torch.backends.cudnn.benchmark = self.is_tuned
         self.precision = ours[0].precision if self.is_tuned else "float32"
@@ -89,16 +91,15 @@ class Peer:
             work, clips_per_unit = prepare()
             first_s = seconds(work, 1)
             if on_gpu:  # Records the CUDA graphs, and uses up what the loader read meanwhile.
-                work(2 * worker_count() + 3 if own.task != "train_step" else 3)
+                work(2 * WORKERS + 3 if own.task != "train_step" else 3)
             result = blank.with_rates(self.timer.rates(work, clips_per_unit))
-        except RuntimeError as error:  # Out of memory, or something that does not compile.
+        except RuntimeError as error:  # Such as too little memory, or a failed compilation.
             return dataclasses.replace(blank, error=str(error).strip().partition("\n")[0][:200])
+        peak = torch.cuda.max_memory_allocated() if on_gpu else machine.peak_host_memory()
         return dataclasses.replace(
             result,
             compile_s=max(first_s - clips_per_unit / (result.clips_per_s or math.inf), 0),
-            peak_memory_bytes=torch.cuda.max_memory_allocated()
-            if on_gpu
-            else machine.peak_host_memory(),
+            peak_memory_bytes=None if own.task == "predict" else peak,  # It would hold training's.
         )
 
     def _steps(self) -> tuple[Work, int]:
@@ -159,7 +160,7 @@ class Peer:
             loss.backward()
             optimiser.step()
         if not math.isfinite(loss.item()):
-            raise ArithmeticError("The loss is not finite, so the timing means nothing.")
+            raise RuntimeError("The loss is not finite, so the timing means nothing.")
 
     def _predictions(self, batch_size: int) -> tuple[Work, int]:
         described = self.bench.job.description

@@ -124,7 +124,7 @@ def naming_exhaustion() -> Iterator[None]:
     """Turns a failed allocation into a message for the user."""
     try:
         yield
-    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+    except (MemoryError, ValueError, jax.errors.JaxRuntimeError) as error:
         if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
             raise
         raise DoesNotFitError(str(error).partition("\n")[0].rstrip(".")) from error

@@ -38,6 +38,10 @@ def join_slurm() -> None:
     jax.distributed.initialize(cluster_detection_method="slurm")
 
 
+def is_alone() -> bool:
+    return jax.process_count() == 1
+
+
 def is_lead() -> bool:
     """Whether this is the process that writes files and messages."""
     return jax.process_index() == 0
@@ -45,7 +49,7 @@ def is_lead() -> bool:
 
 def from_each(work: Callable[[], T]) -> list[T]:
     """Every host's result. A user's mistake on one is raised on all, so that none waits for it."""
-    if jax.process_count() == 1:
+    if is_alone():
         return [work()]
     outcome: T | UserError
     try:

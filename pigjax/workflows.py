@@ -47,7 +47,8 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
     With no `workdir`, the run gets a folder under runs/ that is named for its settings and data.
     """
     hosts.on_each(lambda: settings.check(config))
-    cache_compilations(settings.cache_dir(config) / "compiled")
+    if hosts.is_alone():  # GPUs share their autotuning, and would wait for a host that skipped it.
+        cache_compilations(settings.cache_dir(config) / "compiled")
     with contextlib.ExitStack() as stack:
         dataset = hosts.on_each(lambda: open_dataset(config))
         job = hosts.on_each(lambda: settings.job(config, dataset.classes))

@@ -1,6 +1,7 @@
 """What `benchmark` and `compare` report. No test here judges a speed."""
 
 import dataclasses
+import functools
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ import pytest
 from pigjax.benchmark import timing
 from pigjax.benchmark.measurement import Measurement
 from pigjax.devices import naming_exhaustion
-from pigjax.errors import DoesNotFitError
+from pigjax.errors import DoesNotFitError, UserError
 from pigjax.main import main
 from pigjax.models.network import Network
 from tests.runs import command, cpu_devices
@@ -43,13 +44,14 @@ def test_each_task_is_measured_and_traced(tmp_path):
     files = [f"--out={tmp_path / 'mine.jsonl'}", f"--trace={tmp_path}"]
     rows = benchmark("--config=pmbscn:small", "--config.data.frames=4", *files)
     assert [row["task"] for row in rows] == ["train_step", "train", "predict"]
+    assert [row["view"] for row in rows] == ["4x32x32", "4x32x32", "30 of 4x32x32"]
     forward = Network(["pmbscn_small"], 5).flops(4, 32, 32)
     for row, flops in zip(rows, (3 * forward, 3 * forward, 30 * forward), strict=True):
         assert 0 < row["slowest"] <= row["clips_per_s"] <= row["fastest"]
         assert row["model_flops_per_s"] == pytest.approx(flops * row["clips_per_s"])
         assert row["matmul_share"] == row["model_flops_per_s"] / row["matmul_flops_per_s"]
         assert min(row["compile_s"], row["peak_memory_bytes"], len(row["card"])) > 0
-        assert (row["rounds"], row["error"], row["view"]) == (2, None, "4x32x32")
+        assert (row["rounds"], row["error"]) == (2, None)
         assert f"jax {jax.__version__}" in row["versions"]
     stored = (tmp_path / "mine.jsonl").read_text().splitlines()
     assert list(map(json.loads, stored)) == [dataclasses.asdict(STEP), *rows]
@@ -96,10 +98,15 @@ def die():
 
 
 def test_running_out_of_memory_is_named_however_it_shows():
-    with pytest.raises(DoesNotFitError, match="the process died"):
+    with pytest.raises(DoesNotFitError, match="killed the process"):
         timing.isolated(die)
     with pytest.raises(DoesNotFitError, match="Lower the batch size"), naming_exhaustion():
         jax.numpy.zeros(2**50, "uint8").block_until_ready()
+
+
+def test_another_failure_is_not_called_a_lack_of_memory():
+    with pytest.raises(UserError, match=r"^The process failed with status 1"):
+        timing.isolated(functools.partial(int, "one"))
 
 
 def test_files_from_several_machines_merge(tmp_path, capsys):
@@ -129,6 +136,7 @@ def test_files_from_several_machines_merge(tmp_path, capsys):
     [
         (b"", "holds no results"),
         (b"\n\ntask mode batch\n", "line 3, is not a result"),
+        (b'{"task": "train", "error": "x", "fastest": Infinity}', "fastest is inf"),
         (b'{"path": "a.mp4"}', "names no task"),
         (
             b'{"task": "train", "model": "m", "view": "v", "clips_per_s": "3,5"}',

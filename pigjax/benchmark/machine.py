@@ -28,15 +28,17 @@ def describe() -> dict[str, Any]:
     return {"card": card, "driver": driver, "cores": joblib.cpu_count(), "versions": versions}
 
 
-def peak_host_memory() -> int:
-    """Of this process, in bytes. `getrusage` would start from its parent's."""
-    return 1024 * int(_from_proc("self/status", "VmHWM").removesuffix(" kB"))
+def peak_host_memory() -> int | None:
+    """Of this process, in bytes, if the kernel says. `getrusage` would start from its parent's."""
+    peak = _from_proc("self/status", "VmHWM")
+    return 1024 * int(peak.removesuffix(" kB")) if peak else None
 
 
-def peak_device_memory(devices: Devices) -> int:
+def peak_device_memory(devices: Devices) -> int | None:
     if devices.are_cpus:
         return peak_host_memory()
-    return max(device.memory_stats()["peak_bytes_in_use"] for device in devices.mesh.local_devices)
+    stats = (device.memory_stats() or {} for device in devices.mesh.local_devices)
+    return max(each.get("peak_bytes_in_use", 0) for each in stats) or None
 
 
 def matmul_rate(devices: Devices, timer: Timer) -> float:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import statistics
 import typing
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +18,7 @@ MAX_FILE_BYTES = 16 << 20
 class Measurement:
     task: str
     model: str
-    view: str  # Frames x height x width.
+    view: str  # Frames x height x width; in `predict`, after the number of views.
     mode: str = ""  # Of `train`: device or stream. Of `predict`: exact or one_pass.
     implementation: str = "pigjax"
     data: str = "random"
@@ -93,11 +92,11 @@ def _from_json(stored: Any) -> Measurement:
     for field in dataclasses.fields(Measurement):
         if field.name in stored:
             value, kinds = stored[field.name], typing.get_args(field.type) or (field.type,)
-            if not (type(value) in kinds or (type(value) is int and float in kinds)):
+            is_of_kind = type(value) in kinds or (type(value) is int and float in kinds)
+            if not is_of_kind or (isinstance(value, int | float) and not 0 <= value < 1e30):
                 raise ValueError(f"its {field.name} is {value!r}")
             known[field.name] = value
     result = Measurement(**known)
-    rates = (result.clips_per_s, result.slowest, result.fastest)
-    if not (result.error or all(rate and 0 < rate < math.inf for rate in rates)):
+    if not (result.error or (result.clips_per_s and result.slowest and result.fastest)):
         raise ValueError("it has neither a rate nor an error")
     return result

@@ -86,15 +86,17 @@ class Bench:
     def _blank(self, task: str, job: Job, batch_size: int | None) -> Measurement:
         """What is known of a measurement before it is taken, and stays if it fails."""
         description, view = job.description, job.description.preprocessing
-        side, kind = view.crop_size, "one_pass" if description.one_pass else "exact"
+        kind = "one_pass" if description.one_pass else "exact"
         if task == "predict":
-            side = view.test_side
+            views, side = description.windows * description.crops, view.test_side
+            shape = f"{views} of {view.frames}x{side}x{side}"
         else:
             batch_size = job.recipe.batch_size
+            shape = f"{view.frames}x{view.crop_size}x{view.crop_size}"
         return Measurement(
             task,
             description.title,
-            f"{view.frames}x{side}x{side}",
+            shape,
             mode={"train": job.feeding, "predict": kind}.get(task, ""),
             data="own" if task == "train" and self.own_clips else "random",
             batch_size=batch_size,

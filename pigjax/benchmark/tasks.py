@@ -55,6 +55,7 @@ class Timed(NamedTuple):
     start_s: float | None = None
 
 
+@naming_exhaustion()
 def measure(trial: Trial) -> Measurement:
     log.disabled = True
     cache_compilations(trial.scratch / "compiled")
@@ -65,8 +66,7 @@ def measure(trial: Trial) -> Measurement:
             compilations.append(seconds)
 
     jax.monitoring.register_event_duration_secs_listener(note)  # type: ignore[arg-type]
-    with naming_exhaustion():
-        timed = _TASKS[trial.blank.task](trial)
+    timed = _TASKS[trial.blank.task](trial)
     result = dataclasses.replace(
         trial.blank.with_rates(timed.rates),
         mode=timed.mode,

@@ -3,13 +3,13 @@
 import dataclasses
 import math
 import multiprocessing
+import signal
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
 from typing import TypeVar
 
-from pigjax.errors import DoesNotFitError, require
+from pigjax.errors import DoesNotFitError, UserError, require
 
 T = TypeVar("T")
 Work = Callable[[int], object]  # Does so many units of work, and waits until they are done.
@@ -40,9 +40,33 @@ def seconds(work: Work, count: int) -> float:
 
 
 def isolated(work: Callable[[], T]) -> T:
-    """Does picklable work in a new process, whose memory is its own to count and to run out of."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    """Does picklable work in a new process, whose memory is its own to count and to run out of.
+
+    Any failure there is a `UserError` here. An unforeseen one has printed its traceback.
+    """
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(work, sender))
+    with receiver:
+        with sender:
+            process.start()
         try:
-            return pool.submit(work).result()
-        except BrokenProcessPool:
-            raise DoesNotFitError("the process died, most likely killed for its size") from None
+            outcome = receiver.recv()
+        except EOFError:
+            process.join()
+            if process.exitcode == -signal.SIGKILL:
+                raise DoesNotFitError("the system killed the process") from None
+            raise UserError(f"The process failed with status {process.exitcode}.") from None
+    process.join()
+    if isinstance(outcome, UserError):
+        raise outcome
+    return outcome
+
+
+def _report(work: Callable[[], object], sender: Connection) -> None:
+    try:
+        sender.send(work())
+    except UserError as error:
+        sender.send(error)
+    except KeyboardInterrupt:
+        pass  # The parent has it too, and says so.

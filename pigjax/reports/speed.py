@@ -23,13 +23,13 @@ def speed_table(results: pd.DataFrame) -> str:
     table["clips/s"] = [
         f"{_rate(row.clips_per_s)} ({_rate(row.slowest)} to {_rate(row.fastest)})"
         if row.error not in errors
-        else f"{'does not fit' if 'memory' in row.error else 'failed'} [{errors[row.error]}]"
+        else f"{_failure(row.error)} [{errors[row.error]}]"
         for row in results.itertuples()
     ]
     for heading, (column, show) in _FIGURES.items():
         table[heading] = results[column].map(show, na_action="ignore").fillna("")
     shown = table.loc[:, (table != "").any()]
-    shared = [name for name in ("model", "view", "machine") if shown[name].nunique() == 1]
+    shared = [n for n in ("model", "view", "machine") if n in shown and shown[n].nunique() == 1]
     title = ", ".join(shown[name].iloc[0] for name in shared)
     machines = results[["machine", "about"]].drop_duplicates().to_numpy()
     lines = [
@@ -112,3 +112,7 @@ def _settings(results: pd.DataFrame) -> pd.DataFrame:
 
 def _rate(clips_per_s: float) -> str:
     return f"{clips_per_s:.0f}" if clips_per_s >= 100 else f"{clips_per_s:#.3g}"
+
+
+def _failure(error: str) -> str:
+    return "does not fit" if "out of memory" in error.lower() else "failed"

@@ -59,7 +59,7 @@ def fit(
             in_flight.append(outcome)
             timed_steps += 1
             epoch, into_epoch = divmod(step, per_epoch)
-            may_save = jax.process_count() == 1 or not into_epoch or step % STEPS_PER_VOTE == 0
+            may_save = hosts.is_alone() or not into_epoch or step % STEPS_PER_VOTE == 0
             save = step == steps or (may_save and _has_passed(saved_at + recipe.checkpoint_every_s))
             while len(in_flight) > (STEPS_IN_FLIGHT if into_epoch and not save else 0):
                 history.add_step(*map(float, in_flight.popleft()))
