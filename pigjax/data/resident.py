@@ -69,26 +69,21 @@ def _load(
     layout: Layout, records: Records, preprocessing: Preprocessing, devices: Devices
 ) -> jax.Array:
     def decode(start: int) -> np.ndarray:
-        run, record = (
-            np.zeros((_RUN, *layout.shape[1:]), np.uint8),
-            functools.cache(records.__getitem__),
-        )
+        run = np.zeros((_RUN, *layout.shape[1:]), np.uint8)
+        record = functools.cache(records.__getitem__)  # A record holds the pieces that it has read.
         for frame, number in zip(run, range(start, layout.firsts[-1]), strict=False):
             clip = bisect.bisect_right(layout.firsts, number) - 1
-            height, width = layout.sizes[clip]
-            frame[:height, :width] = preprocessing.picture(
-                record(clip), number - layout.firsts[clip]
-            )
+            picture = preprocessing.picture(record(clip), number - layout.firsts[clip])
+            frame[: picture.shape[0], : picture.shape[1]] = picture
         return run
 
     # The last run overlaps the one before it, so that all have one shape.
     starts = [min(start, layout.shape[0] - _RUN) for start in range(0, layout.shape[0], _RUN)]
     write = devices.jit(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=0), donate=True)
     frames = devices.jit(lambda: jnp.zeros(layout.shape, jnp.uint8))()
+    runs = read_ahead(grain.MapDataset.source(starts).map(decode))
     with Progress(desc="Loading", total=len(records)) as progress:
-        for start, run in zip(
-            starts, read_ahead(grain.MapDataset.source(starts).map(decode)), strict=True
-        ):
+        for start, run in zip(starts, runs, strict=True):
             frames = write(frames.block_until_ready(), run, start)
             progress.update(bisect.bisect_left(layout.firsts, start) - progress.n)
     return frames

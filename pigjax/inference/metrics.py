@@ -37,7 +37,7 @@ def scores(views: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> dic
     predicted, numbers = views.mean(1).argmax(-1), range(len(classes))
     right = binomtest(int((predicted == labels).sum()), len(labels))
     *by_class, counts = precision_recall_fscore_support(
-        labels, predicted, labels=numbers, zero_division=np.nan
+        labels, predicted, labels=numbers, average=None, zero_division=np.nan
     )
     precision, recall, f1 = np.where(counts > 0, by_class, np.nan)
     return {

@@ -74,24 +74,17 @@ def speed_chart(results: pd.DataFrame) -> Figure:
         axes.set(xlim=(0, 1.12 * fastest.max() or 1), ylim=(len(panel) - 0.5, -0.5))
         axes.spines[["top", "right"]].set_visible(False)
     keys = [Patch(color=colour, label=name) for name, colour in colours.items()]
-    for text in figure.legend(
-        handles=keys, loc="outside lower center", ncols=3, frameon=False
-    ).texts:
+    legend = figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
+    for text in legend.texts:
         text.set_parse_math(False)
     return figure
 
 
 def _ordered(results: pd.DataFrame) -> pd.DataFrame:
     """Puts like work together. A machine is named by its card, with a number if two share one."""
-    about = [
-        ", ".join(
-            filter(
-                None, [f"{row.cores} cores", row.driver and f"driver {row.driver}", row.versions]
-            )
-        )
-        for row in results.itertuples()
-    ]
-    results = results.assign(about=about)
+    drivers = results["driver"].map(lambda driver: driver and f"driver {driver}, ")
+    cores = results["cores"].map("{:.0f} cores, ".format, na_action="ignore").fillna("")
+    results = results.assign(about=(cores + drivers + results["versions"]).str.rstrip(", "))
     numbers = results.groupby("card")["about"].transform(lambda texts: pd.factorize(texts)[0] + 1)
     results["machine"] = [
         card if n == 1 else f"{card} ({n})"
