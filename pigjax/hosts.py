@@ -1,12 +1,12 @@
 """Several processes that run one job. Each calls these functions in the same order.
 
-With a single process, each piece of work is a plain call.
+With a single process, each piece of work is a plain call. Results travel between hosts as JSON.
 """
 
+import json
 import os
-import pickle
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def join(coordinator: str, processes: int, process: int) -> None:
-    """Meets the others at ADDRESS:PORT, which is the only address that process 0 listens on."""
+    """Meets the others at ADDRESS:PORT, the one address on which process 0 awaits them."""
     address, _, port = coordinator.rpartition(":")
     is_valid = bool(address) and port.isdecimal() and 0 < int(port) < 2**16
     require(is_valid, "--coordinator", coordinator, "ADDRESS:PORT")
@@ -51,18 +51,15 @@ def from_each(work: Callable[[], T]) -> list[T]:
     """Every host's result. A user's mistake on one is raised on all, so that none waits for it."""
     if is_alone():
         return [work()]
-    outcome: T | UserError
+    outcome: dict[str, Any]
     try:
-        outcome = work()
+        outcome = {"result": work()}
     except (UserError, OSError) as error:
-        place = "" if is_lead() else f"Process {jax.process_index()}: "
-        outcome = UserError(f"{place}{error}")
-    results = []
-    for result in _exchange(outcome):
-        if isinstance(result, UserError):
-            raise result
-        results.append(result)
-    return results
+        outcome = {"error": str(error) if is_lead() else f"Process {jax.process_index()}: {error}"}
+    outcomes = _exchange(outcome)
+    if errors := [each["error"] for each in outcomes if "error" in each]:
+        raise UserError(errors[0])
+    return [each["result"] for each in outcomes]
 
 
 def from_lead(work: Callable[[], T]) -> T:
@@ -82,15 +79,19 @@ def on_lead(work: Callable[[], object]) -> None:
 
 
 def in_shares(work: Callable[[range], np.ndarray], count: int) -> np.ndarray:
-    """A row for each of `count` items, of which each host works on its own run."""
+    """A float32 row for each of `count` items, of which each host works on its own run."""
+    if is_alone():
+        return work(range(count))
     start, stop = (count * (jax.process_index() + n) // jax.process_count() for n in (0, 1))
-    shares = from_each(lambda: work(range(start, stop)) if stop > start else None)
-    return np.concatenate([share for share in shares if share is not None])
+    shares: list[list] = from_each(
+        lambda: work(range(start, stop)).tolist() if stop > start else []
+    )
+    return np.array([row for share in shares for row in share], np.float32)
 
 
 def _exchange(value: T) -> list[T]:
-    message = np.frombuffer(pickle.dumps(value), np.uint8)
+    message = np.frombuffer(json.dumps(value).encode(), np.uint8)
     longest = int(process_allgather(np.int32(len(message))).max())
     size = max(1 << longest.bit_length(), 1024)  # Each new size is compiled.
     messages = process_allgather(np.pad(message, (0, size - len(message))))
-    return [pickle.loads(row.tobytes()) for row in messages]
+    return [json.loads(row.tobytes().rstrip(b"\0")) for row in messages]

@@ -34,12 +34,11 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
     if not hosts.from_lead(run.model.exists):
         write_model(run.model, only_student(trained.weights, kept.student), deployed)
 
-    history = hosts.from_lead(lambda: pd.read_csv(run.history))
     summary: dict[str, Any] = {
         "model": description.title,
         "classes": classes,
         "parameters": deployed.network().parameters,
-        "kept_epoch": int(history.loc[history["kept"], "epoch"].item()),
+        "kept_epoch": hosts.from_lead(lambda: _kept_epoch(run)),
         "kept_student": kept.student + 1,
     }
     tables = []
@@ -56,16 +55,21 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
             tables.append(metrics.prediction_table(fused, clips, classes))
     summary["data"] = dataset.summary()
     none = metrics.prediction_table(np.empty((0, 1, len(classes))), [], classes)
-    hosts.on_lead(lambda: _write(run, dataset, summary, history, pd.concat(tables or [none])))
+    hosts.on_lead(lambda: _write(run, dataset, summary, pd.concat(tables or [none])))
+
+
+def _kept_epoch(run: RunFolder) -> int:
+    history = pd.read_csv(run.history)
+    return int(history.loc[history["kept"], "epoch"].item())
 
 
 def _write(
     run: RunFolder,
     dataset: ClipBuilder,
     summary: dict[str, Any],
-    history: pd.DataFrame,
     predictions: pd.DataFrame,
 ) -> None:
+    history = pd.read_csv(run.history)
     page = run_page.render(
         summary, history, predictions, lambda split, n: dataset.records(split)[n]["frames"]
     )

@@ -57,7 +57,7 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
         identity = Identity(settings.decisive(config), dataset.contents)
         name = f"runs/{description.title}-{dataset.title}-{identity.digest}"
         run = RunFolder(Path(workdir or name))
-        if len(set(hosts.from_each(lambda: (identity.digest, run.path)))) > 1:
+        if len(set(hosts.from_each(lambda: f"{identity.digest} {run.path}"))) > 1:
             raise UserError("The processes differ in their settings, clips or run folder.")
         hosts.on_lead(lambda: stack.enter_context(run.claim(identity)))
         log.info("Run folder: %s", run.path)

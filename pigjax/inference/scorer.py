@@ -43,7 +43,7 @@ class Scorer:
         elif batch_size:
             each = -(-batch_size // devices.mesh.size)
         else:
-            each = even_batch(-(-viewing.views // self._devices.mesh.size), devices.are_cpus)
+            each = _even_batch(-(-viewing.views // self._devices.mesh.size), devices.are_cpus)
         self.batch_size = each * self._devices.mesh.size
 
     def __call__(self, weights: Weights, records: Records) -> np.ndarray:
@@ -102,7 +102,7 @@ class Scorer:
         return self._assemble(*sources), placed_regions
 
 
-def even_batch(views: int, on_cpu: bool) -> int:
+def _even_batch(views: int, on_cpu: bool) -> int:
     """A batch size that takes this many views with little to spare, and modest memory."""
     batches = -(-views // (6 if on_cpu else 16))
     return -(-views // batches)
