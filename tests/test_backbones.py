@@ -47,7 +47,8 @@ def noise(*shape, seed=0):
         ("vgg16", 138_357_544),
     ],
 )
-def test_backbones_have_timms_sizes_and_take_any_shape(name, parameters):
+def test_backbones_have_timms_sizes_and_take_any_shape(name, parameters, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # A CPU may widen its products.
     graph, weights = outline(MODELS[name])
     assert sum(leaf.size for leaf in jax.tree.leaves(weights[0])) == parameters
     assert {leaf.dtype for leaf in jax.tree.leaves(weights)} == {np.dtype("float32")}
