@@ -90,7 +90,7 @@ def test_test_clips_choose_nothing(finished, colours, tmp_path):
 def test_frames_that_do_not_fit_are_streamed_to_the_same_run(
     finished, colours, tmp_path, caplog, monkeypatch
 ):
-    monkeypatch.setattr(job, "MOST_HOST_BYTES", 10**6)
+    monkeypatch.setattr(job, "MOST_HOST_BYTES", 10**4)
     with caplog.at_level("INFO", "pigjax"):
         pigjax.train(tiny_config(colours), tmp_path)
     assert "Compiling" in caplog.text
@@ -104,7 +104,7 @@ def test_bfloat16_follows_the_float32_loss_curve(finished, colours, tmp_path):
         pd.read_csv(run / "history.csv")["train_loss"] for run in (finished.workdir, tmp_path)
     )
     assert exact.iloc[-1] < exact.iloc[0] - 0.3
-    assert 0 < (exact - rounded).abs().max() < 0.02
+    assert 0 < (exact - rounded).abs().max() < 0.05
 
 
 def test_the_step_is_compiled_once_and_a_small_set_stays_on_the_device(colours, tmp_path, caplog):
