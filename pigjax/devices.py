@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from pigjax import hosts
 from pigjax.errors import DoesNotFitError, require
 
 PRECISIONS = ("auto", "bfloat16", "float32")
@@ -29,11 +30,11 @@ class Devices:
         cls, batch_size: int | None, precision: str = "auto", count: int | None = None
     ) -> "Devices":
         """`count` devices; by default, every host's, or as many of one's as divide the batch."""
-        require(precision in PRECISIONS, "precision", precision, " or ".join(PRECISIONS))
+        check_precision(precision)
         available = sorted(jax.devices(), key=lambda device: device.process_index)
         if count is None:
             count = len(available)
-            while batch_size and batch_size % count and jax.process_count() == 1:
+            while batch_size and batch_size % count and hosts.is_alone():
                 count -= 1
         require(count <= len(available), "The device count", count, f"at most {len(available)}")
         divides = not batch_size or batch_size % count == 0
@@ -72,7 +73,7 @@ class Devices:
 
     def replicate(self, arrays: Any) -> Any:
         """Gives every device the whole of arrays that each host already has."""
-        if jax.process_count() == 1:
+        if hosts.is_alone():
             return jax.device_put(arrays, self.replicated)
 
         def from_own_copy(array: jax.Array) -> jax.Array:
@@ -110,8 +111,12 @@ class Devices:
         return self.memory - needed
 
     def __str__(self) -> str:
-        hosts = f" in {jax.process_count()} processes" if self.mesh.is_multi_process else ""
-        return f"{self.mesh.size} x {self.mesh.devices[0].device_kind}{hosts}, {self.dtype}"
+        spread = f" in {jax.process_count()} processes" if self.mesh.is_multi_process else ""
+        return f"{self.mesh.size} x {self.mesh.devices[0].device_kind}{spread}, {self.dtype}"
+
+
+def check_precision(precision: str) -> None:
+    require(precision in PRECISIONS, "precision", precision, " or ".join(PRECISIONS))
 
 
 def placed(shapes: Any, sharding: jax.sharding.Sharding) -> Any:

@@ -78,10 +78,8 @@ def measure(trial: Trial) -> Measurement:
         peak_memory_bytes=machine.peak_device_memory(timed.devices),
         host_memory_bytes=machine.peak_host_memory(),
     )
-    model, matmul = (
-        timed.flops * np.median(timed.rates),
-        machine.matmul_rate(timed.devices, trial.timer),
-    )
+    model = timed.flops * np.median(timed.rates)
+    matmul = machine.matmul_rate(timed.devices, trial.timer)
     return dataclasses.replace(
         result, model_flops_per_s=model, matmul_flops_per_s=matmul, matmul_share=model / matmul
     )
@@ -127,10 +125,8 @@ def _train(trial: Trial) -> Timed:
     timed_epochs, every = trial.timer.rounds, trial.job.recipe.validate_every
     epochs = 1 + timed_epochs + bool(trial.trace)
     recipe = dataclasses.replace(trial.job.recipe, epochs=epochs, validate_every=1)
-    job, records = (
-        dataclasses.replace(trial.job, recipe=recipe),
-        trial.open_clips().records("train"),
-    )
+    job = dataclasses.replace(trial.job, recipe=recipe)
+    records = trial.open_clips().records("train")
     trainer, per_epoch = job.trainer(SCHEDULE_STEPS), recipe.steps_per_epoch(trial.epoch_clips)
     feed = job.feed(trainer, repeated(records, trial.epoch_clips))
     validation = repeated(records, round(trial.epoch_clips * VALIDATION_SHARE / every))
@@ -159,10 +155,8 @@ def _predict(trial: Trial) -> Timed:
     """Every test view of prepared clips, by the one student that a run deploys."""
     job, size = trial.job, trial.blank.batch_size
     description = dataclasses.replace(job.description, students=job.description.students[:1])
-    network, devices = (
-        description.network(),
-        Devices.for_batch(size, job.precision, job.device_count),
-    )
+    network = description.network()
+    devices = Devices.for_batch(size, job.precision, job.device_count)
     model = Classifier(description, network.initialise(job.seed), devices, size)
     records = trial.open_clips().records("train")
     cuts = cut_views(records[0], description.preprocessing, model.viewing).cuts

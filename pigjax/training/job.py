@@ -11,7 +11,7 @@ from pigjax import hosts
 from pigjax.data.batches import Feed
 from pigjax.data.records import Records, picked
 from pigjax.data.resident import Resident, layout_within
-from pigjax.devices import PRECISIONS, Devices
+from pigjax.devices import Devices, check_precision
 from pigjax.errors import DoesNotFitError, require
 from pigjax.inference import fusion
 from pigjax.inference.metrics import Validation
@@ -45,7 +45,7 @@ class Job:
 
     def __post_init__(self) -> None:
         require(self.feeding in FEEDS, "data.feed", self.feeding, " or ".join(FEEDS))
-        require(self.precision in PRECISIONS, "precision", self.precision, " or ".join(PRECISIONS))
+        check_precision(self.precision)
         self.description.network(self.dropout)  # It checks the models' names.
 
     @functools.cached_property
