@@ -30,6 +30,8 @@ def common_config(method: str, preset: str) -> ConfigDict:
     data.short_side = (data.get_ref("crop_size") * 240 + 223) // 224
 
     config.model, config.test = ConfigDict(), ConfigDict()
+    # Or imagenet, a file of published weights, a folder of them, or a run or export to fine-tune.
+    config.model.weights = "random"
     config.train = train = ConfigDict()
     train.schedule = "cosine"  # Or constant.
     train.validate_every = 5  # Epochs.

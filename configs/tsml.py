@@ -25,7 +25,6 @@ def get_config(preset: str = "paper") -> ConfigDict:
     model.name = "resnet50"  # Student 1: resnet18, resnet34, resnet50, mobilenetv2 or vgg16.
     model.peer = "twin"  # Student 2: twin, none, or another of those.
     model.streams = "rgb,flow"  # Or either alone.
-    model.weights = "random"  # Or imagenet, or a local safetensors file, or a folder of them.
     model.dropout = 0.0
 
     train.epochs = 500

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pigjax.data.builder import ClipBuilder, Splitting
-from pigjax.data.clips import Clip
+from pigjax.data.clips import Clip, shares_footage
 from pigjax.data.splits import Split, hold_out
 from pigjax.errors import require
 
@@ -28,7 +28,8 @@ class Builder(ClipBuilder):
         require(partition in ("a", "c"), "data.partition", partition, "'a' or 'c'")
         new_pen = [clip for clip in clips if clip.split == "new_pen"]
         same_pens = [clip for clip in clips if clip.split != "new_pen"]
-        if any(clip.split or (clip.group and splitting.by_group) for clip in same_pens):
+        is_given = any(clip.split or (clip.group and splitting.by_group) for clip in same_pens)
+        if is_given or shares_footage(clips, splitting.learnt):
             return super().assign(clips, splitting)
 
         def take(pool: list[Clip], count: int, stratified: bool = True) -> tuple[list, list]:

@@ -38,7 +38,7 @@ class TorchNetwork(nn.Module):
         def model(student: int, stream: str) -> nn.Module:
             name, inputs = (
                 description.students[student],
-                len(range(view.channels)[CHANNELS[stream]]),
+                len(range(view.channels)[slice(*CHANNELS[stream])]),
             )
             if self.is_3d:
                 return torch_twin.Twin(slowfast.ARCHITECTURES[name], classes, dropout)
@@ -57,7 +57,7 @@ class TorchNetwork(nn.Module):
         }
         crops = crops if self.is_3d else crops[:, 0]
         return {
-            stream: normalise[stream](crops[..., CHANNELS[stream]])
+            stream: normalise[stream](crops[..., slice(*CHANNELS[stream])])
             .movedim(-1, 1)
             .contiguous(memory_format=self.layout)
             for stream in self.description.streams

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -135,9 +136,15 @@ def naming_exhaustion() -> Iterator[None]:
         raise DoesNotFitError(str(error).partition("\n")[0].rstrip(".")) from error
 
 
+def default_cache() -> Path:
+    """Where prepared clips and compiled programs are kept."""
+    return Path(os.environ.get("PIGJAX_CACHE") or "~/.cache/pigjax").expanduser().absolute()
+
+
 def cache_compilations(folder: Path) -> None:
     """Keeps compiled programs for later runs, unless the user has chosen a place for them."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    # GPUs of several hosts share their autotuning, and would wait for a host that skipped it.
+    if hosts.is_alone() and jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         # Drawing the starting weights takes a hundred small programs.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

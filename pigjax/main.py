@@ -2,11 +2,17 @@
 
 usage: pigjax [train] --config=FILE[:PRESET] [--workdir=DIR] [--config.KEY=VALUE ...]
        pigjax inspect DATA [--json] [--figure=FILE] [--fps=RATE]
+       pigjax evaluate MODEL DATA --out=DIR [--unseen]
+       pigjax predict MODEL VIDEO... [--json | --csv[=FILE]]
+       pigjax export MODEL --out=DIR [--format=safetensors|stablehlo|onnx]
        pigjax benchmark --config=FILE[:PRESET] [--batch-sizes=LIST] [--out=FILE] [--json]
        pigjax compare FILE... [--figure=FILE] [--csv=FILE]
 
   train     Prepare the clips, train and test. Run it again to resume.
   inspect   Check a video, a folder of class folders or a clip table.
+  evaluate  Score a run or an export on labelled clips.
+  predict   Label videos, or folders of them.
+  export    Write a model as a self-contained folder.
   benchmark Time the training step, whole training and prediction.
   compare   Merge benchmark results from several machines into a table and a chart.
 
@@ -23,7 +29,7 @@ from collections.abc import Callable, Sequence
 
 from pigjax.errors import UserError
 
-VERBS = ("train", "inspect", "benchmark", "compare")
+VERBS = ("train", "inspect", "evaluate", "predict", "export", "benchmark", "compare")
 Program = Callable[[Sequence[str]], int]  # From a command line to its exit status.
 
 

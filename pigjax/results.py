@@ -1,6 +1,7 @@
 """From a run's trained students to its deployed model, scores and report."""
 
 import dataclasses
+import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,36 +10,36 @@ import pandas as pd
 
 from pigjax import hosts
 from pigjax.data.builder import ClipBuilder
-from pigjax.data.clips import TESTED_SPLITS
+from pigjax.data.clips import SPLITS, TESTED_SPLITS
 from pigjax.data.records import Records, picked
-from pigjax.formats.tables import write_csv
 from pigjax.inference import fusion, metrics
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.fusion import Fusion
 from pigjax.models.network import only_student
 from pigjax.progress import log
-from pigjax.reports import run_page
-from pigjax.storage.checkpoints import write_model
-from pigjax.storage.run import RunFolder, whole, write_json
+from pigjax.reports.result_files import write_results
+from pigjax.storage.model import Provenance, StoredModel, write_model
+from pigjax.storage.run import RunFolder
+from pigjax.training.job import Job
 
 
-def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
-    """Writes the model, predictions.csv, report.html and, last, metrics.json."""
+def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
+    """Tests the trained students, and writes the model that is kept and the three result files."""
+    stored = StoredModel.open(run.students if hosts.from_lead(run.students.exists) else run.model)
+    description, classes, weights = stored.description, dataset.classes, stored.read_weights()
+    trained = Classifier(description, weights, job.devices, job.recipe.batch_size)
     kept, by_student = _choose_on_validation(dataset, trained)
-    description, classes = trained.description, dataset.classes
     deployed = dataclasses.replace(
         description,
         students=[description.students[kept.student]],
         stream_weights=kept.stream_weights,
     )
-    if not hosts.from_lead(run.model.exists):
-        write_model(run.model, only_student(trained.weights, kept.student), deployed)
-
+    history = pd.DataFrame(hosts.from_lead(lambda: pd.read_csv(run.history).to_dict("list")))
     summary: dict[str, Any] = {
         "model": description.title,
         "classes": classes,
         "parameters": deployed.network().parameters,
-        "kept_epoch": hosts.from_lead(lambda: _kept_epoch(run)),
+        "kept_epoch": int(history.loc[history["kept"], "epoch"].item()),
         "kept_student": kept.student + 1,
     }
     tables = []
@@ -55,28 +56,27 @@ def finish(run: RunFolder, dataset: ClipBuilder, trained: Classifier) -> None:
             tables.append(metrics.prediction_table(fused, clips, classes))
     summary["data"] = dataset.summary()
     none = metrics.prediction_table(np.empty((0, 1, len(classes))), [], classes)
-    hosts.on_lead(lambda: _write(run, dataset, summary, pd.concat(tables or [none])))
+
+    def frames_of(rows: pd.DataFrame) -> list[Sequence[bytes]]:
+        return [dataset.records(split)[n]["frames"] for n, split in rows["split"].items()]
+
+    def write() -> None:
+        if not run.model.exists():
+            provenance = _provenance(summary, dataset, job)
+            write_model(run.model, only_student(weights, kept.student), deployed, provenance)
+        write_results(run, summary, pd.concat(tables or [none]), frames_of, history)
+        if not description.has_choices:
+            shutil.rmtree(run.students, ignore_errors=True)  # `model` holds just the same.
+
+    hosts.on_lead(write)
 
 
-def _kept_epoch(run: RunFolder) -> int:
-    history = pd.read_csv(run.history)
-    return int(history.loc[history["kept"], "epoch"].item())
-
-
-def _write(
-    run: RunFolder,
-    dataset: ClipBuilder,
-    summary: dict[str, Any],
-    predictions: pd.DataFrame,
-) -> None:
-    history = pd.read_csv(run.history)
-    page = run_page.render(
-        summary, history, predictions, lambda split, n: dataset.records(split)[n]["frames"]
+def _provenance(summary: dict[str, Any], dataset: ClipBuilder, job: Job) -> Provenance:
+    return Provenance(
+        {split: summary[split] for split in TESTED_SPLITS if split in summary},
+        {key: summary["data"][key] for key in ("name", "synthetic", "fps", "split", "counts")},
+        [*(clip for split in SPLITS for clip in dataset.clips(split)), *job.start.learnt],
     )
-    with whole(run.predictions) as table_file, whole(run.report) as page_file:
-        write_csv(predictions, table_file)
-        page_file.write_text(page, encoding="utf-8", errors="backslashreplace")
-    write_json(summary, run.metrics)
 
 
 def _score(trained: Classifier, records: Records) -> np.ndarray:

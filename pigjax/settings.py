@@ -3,7 +3,6 @@
 import difflib
 import importlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from ml_collections import ConfigDict
 from pigjax.data.builder import Splitting
 from pigjax.data.clips import first_few
 from pigjax.data.preprocessing import Preprocessing
+from pigjax.devices import default_cache
 from pigjax.errors import UserError, require
 from pigjax.inference import fusion
-from pigjax.models import pretrained
 from pigjax.storage.description import Description
 from pigjax.training.job import Job
 from pigjax.training.recipe import Recipe
+from pigjax.training.start import Start
 
 # These may change when a run is resumed. The clips themselves stand in for their path.
 _FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
@@ -49,8 +49,7 @@ def _check_keys(config: ConfigDict) -> None:
 
 
 def cache_dir(config: ConfigDict) -> Path:
-    chosen = config.cache_dir or os.environ.get("PIGJAX_CACHE") or "~/.cache/pigjax"
-    return Path(chosen).expanduser().absolute()
+    return Path(config.cache_dir or default_cache()).expanduser().absolute()
 
 
 def preprocessing(config: ConfigDict) -> Preprocessing:
@@ -90,21 +89,14 @@ def job(config: ConfigDict, classes: list[str]) -> Job:
         Recipe(**config.train),
         config.model.dropout,
         _checked_seed(config.seed, "seed"),
-        _weights_source(config),
+        start(config),
         config.precision,
         config.data.feed,
     )
 
 
-def _weights_source(config: ConfigDict) -> str:
-    """Where the starting weights come from. Pretrained ones are fetched and checked now."""
-    source = config.model.get("weights", "random")
-    for name in _students(config) if source != "random" else ():
-        pretrained.locate(name, source)
-        for key, own in zip(("mean", "std"), pretrained.NORMALISATION[name], strict=True):
-            given = tuple(config.data[key])
-            require(given == tuple(own), f"data.{key}", given, f"{own} for {name}'s weights")
-    return source
+def start(config: ConfigDict) -> Start:
+    return Start(config.model.weights)
 
 
 def _students(config: ConfigDict) -> list[str]:
@@ -120,9 +112,8 @@ def _streams(config: ConfigDict) -> list[str]:
 def splitting(config: ConfigDict) -> Splitting:
     data = config.data
     seed = _checked_seed(data.split_seed, "data.split_seed")
-    return Splitting(
-        data.test_share, data.validation_share, seed, data.split_by_group, data.partition
-    )
+    shares = data.test_share, data.validation_share
+    return Splitting(*shares, seed, data.split_by_group, data.partition, start(config).learnt)
 
 
 def _checked_seed(seed: int, name: str) -> int:
@@ -132,7 +123,9 @@ def _checked_seed(seed: int, name: str) -> int:
 
 def decisive(config: ConfigDict) -> dict[str, Any]:
     """The settings that decide a run's result, by dotted name."""
-    return {name: value for name, value in _flat(config).items() if name not in _FREE}
+    chosen = {name: value for name, value in _flat(config).items() if name not in _FREE}
+    parent = start(config).parent  # Known by its content, as the clips are.
+    return chosen | ({"model.weights": f"sha256:{parent.digest}"} if parent else {})
 
 
 def _flat(config: ConfigDict) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import pkgutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
@@ -20,25 +19,22 @@ from pigjax.benchmark.clips import write_random_clips
 from pigjax.benchmark.sweep import Bench
 from pigjax.data import synthetic
 from pigjax.data.builder import ClipBuilder
+from pigjax.data.clips import warn_of_faults
 from pigjax.data.splits import split_counts
 from pigjax.devices import cache_compilations, naming_exhaustion
 from pigjax.errors import UserError, require
 from pigjax.formats.tables import write_csv
-from pigjax.inference.classifier import Classifier, read_weights
 from pigjax.models.network import Weights
 from pigjax.progress import log
-from pigjax.storage.checkpoints import read_description, write_model
-from pigjax.storage.run import Identity, RunFolder, whole
+from pigjax.reports.result_files import Result
+from pigjax.storage.files import whole
+from pigjax.storage.model import Provenance, write_model
+from pigjax.storage.run import Identity, RunFolder
 from pigjax.training.history import History
 from pigjax.training.job import Job
+from pigjax.training.start import Start
 
 STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    workdir: Path
-    metrics: dict[str, Any]  # As in the run's metrics.json.
 
 
 def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> Result:
@@ -47,12 +43,11 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
     With no `workdir`, the run gets a folder under runs/ that is named for its settings and data.
     """
     hosts.on_each(lambda: settings.check(config))
-    if hosts.is_alone():  # GPUs share their autotuning, and would wait for a host that skipped it.
-        cache_compilations(settings.cache_dir(config) / "compiled")
+    cache_compilations(settings.cache_dir(config) / "compiled")
     with contextlib.ExitStack() as stack:
         dataset = hosts.on_each(lambda: open_dataset(config))
         job = hosts.on_each(lambda: settings.job(config, dataset.classes))
-        description, devices = job.description, job.devices
+        description = job.description
         log.info("%s: %s parameters.", description.title, f"{job.network.parameters:,}")
         identity = Identity(settings.decisive(config), dataset.contents)
         name = f"runs/{description.title}-{dataset.title}-{identity.digest}"
@@ -64,13 +59,10 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
         if not hosts.from_lead(lambda: run.is_finished):
             stack.enter_context(naming_exhaustion())
             hosts.on_each(lambda: _prepare(dataset))
-            trained = run.students if description.has_choices else run.model
-            if not hosts.from_lead(trained.exists):
-                write_model(trained, _fit(job, run, dataset), description)
-            weights = read_weights(trained, read_description(trained), devices)
-            results.finish(
-                run, dataset, Classifier(description, weights, devices, job.recipe.batch_size)
-            )
+            if not hosts.from_lead(lambda: run.students.exists() or run.model.exists()):
+                weights = _fit(job, run, dataset)
+                hosts.on_lead(lambda: write_model(run.students, weights, description, Provenance()))
+            results.finish(run, dataset, job)
         return Result(run.path, hosts.from_lead(lambda: json.loads(run.metrics.read_bytes())))
 
 
@@ -83,12 +75,13 @@ def open_bench(config: ConfigDict) -> Iterator[Bench]:
         scratch = Path(folder)
         random.cache_dir, random.data.path = folder, str(write_random_clips(scratch / "random"))
         random.data.update(dataset="clips", fps=None, test_share=0.0, validation_share=0.0)
+        random.model.weights = "random"
         dataset = open_dataset(random)
         dataset.prepare()
         if config.data.path:
             _prepare(dataset := open_dataset(own))
         yield Bench(
-            dataclasses.replace(settings.job(config, dataset.classes), source="random"),
+            dataclasses.replace(settings.job(config, dataset.classes), start=Start()),
             functools.partial(open_dataset, random),
             functools.partial(open_dataset, own) if config.data.path else None,
             scratch,
@@ -141,7 +134,4 @@ def _prepare(dataset: ClipBuilder) -> None:
     for warning in dataset.warnings:
         log.warning("%s", warning)
     dataset.prepare()
-    summary = dataset.summary()
-    for fault, consequence in (("unreadable", "left out"), ("damaged", "used in part")):
-        for clip in summary[fault]:
-            log.warning("%s is %s, and %s: %s.", clip["clip"], fault, consequence, clip["cause"])
+    warn_of_faults(dataset.summary())

@@ -6,7 +6,7 @@ import pytest
 
 import pigjax
 from pigjax.devices import cache_compilations
-from tests.runs import coloured_classes, tiny_config
+from tests.runs import SHORT, coloured_classes, tiny_config
 
 # Tests and their subprocesses share any GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -54,3 +54,14 @@ def colours(tmp_path_factory):
 def finished(colours, tmp_path_factory):
     """An unbroken tiny run. Tests must leave it as it is."""
     return pigjax.train(tiny_config(colours), tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="session")
+def twins(colours, tmp_path_factory):
+    """The same of TSML."""
+    return pigjax.train(tiny_config(colours, SHORT, "tsml"), tmp_path_factory.mktemp("twins"))
+
+
+@pytest.fixture(params=["finished", "twins"])
+def either_run(request):
+    return request.getfixturevalue(request.param)

@@ -1,9 +1,11 @@
 """A run that is small enough for quick tests, through Python or the command line."""
 
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -22,6 +24,7 @@ TINY = {
     "train.batch_size": 4,
     "precision": "float32",
 }
+SHORT = {"train.epochs": 2, "train.batch_size": 8, "train.alpha": 0.3, "test.windows": 3}  # TSML
 SQUARE_48 = Preprocessing(32, 12.5, 48, 40, [0.45] * 3, [0.225] * 3)
 ROUNDING = 0 if jax.default_backend() == "cpu" else 2e-2  # Between two like runs.
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
@@ -55,9 +58,9 @@ def coloured_classes(folder, clips_per_class=8):
     return folder
 
 
-def start(*arguments, env=(), **options):
+def start(*arguments, env=(), program=(sys.executable, "-m", "pigjax.main"), **options):
     return subprocess.Popen(
-        [sys.executable, "-m", "pigjax.main", *map(str, arguments)],
+        [*program, *map(str, arguments)],
         env=os.environ | dict(env),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -120,3 +123,16 @@ def kill_at_checkpoint(step, workdir, *arguments, **options):
 
 def cpu_devices(count):
     return {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
+
+
+def read_predictions(folder):
+    return pd.read_csv(folder / "predictions.csv", index_col="path")
+
+
+def documented_program(page, marker):
+    """The block of Python on a page of the manual that holds `marker`."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    [program] = [
+        block for block in re.findall(r"```python\n(.*?)```", text, re.S) if marker in block
+    ]
+    return program

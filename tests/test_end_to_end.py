@@ -1,6 +1,10 @@
 """The documented commands, at their real sizes."""
 
+import functools
 import json
+import subprocess
+import sys
+import venv
 from pathlib import Path
 
 import jax
@@ -17,14 +21,26 @@ from pigjax.training.recipe import Recipe
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer
 from pigjax.workflows import open_dataset
-from tests.runs import command, first_batch
+from tests.runs import command, first_batch, read_predictions
 
 pytestmark = pytest.mark.slow
 
+ROOT = Path(__file__).parents[1]
 
-def demonstration(method, folder):
+
+@pytest.fixture
+def installed(tmp_path_factory):
+    """The `pigjax` command of a wheel built now, in an environment of its own."""
+    folder = tmp_path_factory.mktemp("install")
+    subprocess.run([sys.executable, "-m", "build", f"--outdir={folder}", ROOT], check=True)
+    venv.create(folder / "venv", with_pip=True)
+    pip = [folder / "venv/bin/pip", "install", "--quiet", "--no-compile"]
+    subprocess.run([*pip, *folder.glob("*.whl")], check=True)
+    return functools.partial(command, program=[folder / "venv/bin/pigjax"])
+
+
+def demonstration(config, folder, command=command):
     """Runs the bare command, and returns the run's folder and its test scores."""
-    config = Path(__file__).parents[1] / f"configs/{method}.py"
     out, progress = command(f"--config={config}", cwd=folder)
     assert "demonstration" in progress.splitlines()[0]
     assert "synthetic" in out
@@ -37,7 +53,7 @@ def demonstration(method, folder):
 
 
 def test_in_the_tsml_demonstration_flow_sees_what_rgb_cannot(tmp_path):
-    _, scores = demonstration("tsml", tmp_path)
+    _, scores = demonstration(ROOT / "configs/tsml.py", tmp_path)
     for student in scores["students"]:
         rgb, flow = (
             np.mean(
@@ -52,9 +68,15 @@ def test_in_the_tsml_demonstration_flow_sees_what_rgb_cannot(tmp_path):
         assert flow - rgb >= 0.2
 
 
-def test_the_pmbscn_demonstration_learns_motion(tmp_path):
-    run, scores = demonstration("pmbscn", tmp_path)
+def test_a_wheel_trains_the_demonstration_which_learns_motion(installed, tmp_path):
+    run, scores = demonstration("pmbscn", tmp_path, installed)
     dataset = open_dataset(load_config("pmbscn", "small", []))
+    installed("export", run, "--out=model", "--format=stablehlo", cwd=tmp_path)
+    videos = [clip.path for clip in dataset.clips("test")[:5]]
+    out, _ = installed("predict", "model", *videos, "--json", cwd=tmp_path)
+    labels = [json.loads(line)["label"] for line in out.splitlines()]
+    assert labels == list(read_predictions(run)["predicted"][:5])
+
     records = [r for r in dataset.records("test") if dataset.classes[r["label"]] in MOTION_ONLY]
     frozen = pigjax.load(run).score([{"frames": record["frames"][:1]} for record in records])
     top1 = np.mean(frozen.mean(1).argmax(-1) == [record["label"] for record in records])

@@ -24,10 +24,9 @@ def gliding(fps, height):
 
 
 def record_of(path, frames, fps):
-    results = {}
     clip = Clip(make_video(path, frames, fps=fps), path.name, "")
-    decode_clips([clip], PREPROCESSING.sampling(None), results.__setitem__)
-    return results[0].record
+    [(_, decoded)] = decode_clips([clip], PREPROCESSING.sampling(None), lambda clip: clip)
+    return decoded.record
 
 
 def median_speed(codes):

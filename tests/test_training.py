@@ -140,13 +140,6 @@ def test_seven_clips_score_alike_alone_and_in_any_batch(finished, colours):
         np.testing.assert_allclose(model.score(records), expected, atol=1e-5 + ROUNDING / 10)
 
 
-def test_prediction_from_the_video_repeats_the_runs(finished, colours):
-    model = pigjax.load(finished.workdir, batch_size=4, precision="float32")
-    for row in pd.read_csv(finished.workdir / "predictions.csv").itertuples():
-        label, probabilities = model.predict(colours / row.path)
-        assert (label, probabilities["red"]) == (row.predicted, pytest.approx(row.p_red, abs=1e-5))
-
-
 def test_red_reaches_the_model_alike_in_training_and_prediction(finished, tmp_path, monkeypatch):
     red = [np.full((24, 32, 3), (255, 0, 0), np.uint8)] * 20
     for label in "ab":
@@ -253,19 +246,3 @@ def test_a_folder_in_use_or_with_other_results_is_refused(colours, tmp_path):
     with pytest.raises(UserError, match=r"report.html would be overwritten"):
         pigjax.train(tiny_config(colours), tmp_path)
     assert (tmp_path / "report.html").read_text() == "mine"
-
-
-@pytest.mark.parametrize(
-    ("pattern", "edit", "message"),
-    [
-        ("description/metadata", lambda b: b.replace(b'n": 1', b'n": 2'), "format version 2"),
-        ("description/metadata", lambda b: b.replace(b'"red"', b'"red", "x"'), "damaged"),
-        ("arrays/**/d/*", lambda b: b[: len(b) // 2], "damaged"),
-    ],
-)
-def test_a_model_is_never_partly_loaded(finished, tmp_path, pattern, edit, message):
-    shutil.copytree(finished.workdir / "model", tmp_path / "model")
-    for path in (tmp_path / "model").glob(pattern):
-        path.write_bytes(edit(path.read_bytes()))
-    with pytest.raises(UserError, match=message):
-        pigjax.load(tmp_path)

@@ -4,20 +4,18 @@ import json
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import softmax
 
 import pigjax
 from pigjax import settings
-from pigjax.devices import Devices
 from pigjax.errors import UserError
 from pigjax.inference import fusion
-from pigjax.inference.classifier import read_weights
 from pigjax.models.network import Network
-from pigjax.storage.checkpoints import read_description
+from pigjax.storage.model import StoredModel
 from pigjax.training.losses import mutual_loss
 from tests.runs import (
+    SHORT,
     assert_same_run,
     command,
     cpu_devices,
@@ -25,13 +23,6 @@ from tests.runs import (
     kill_at_checkpoint,
     tiny_config,
 )
-
-SHORT = {"train.epochs": 2, "train.batch_size": 8, "train.alpha": 0.3, "test.windows": 3}
-
-
-@pytest.fixture(scope="module")
-def twins(colours, tmp_path_factory):
-    return pigjax.train(tiny_config(colours, SHORT, "tsml"), tmp_path_factory.mktemp("twins"))
 
 
 def test_loss_and_gradients_match_the_equations():
@@ -109,7 +100,7 @@ def test_weights_that_cannot_be_had_stop_the_run_before_it_starts(colours, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-def test_a_run_scores_every_student_and_deploys_one(twins, colours):
+def test_a_run_scores_every_student_and_deploys_one(twins):
     metrics, model = twins.metrics, pigjax.load(twins.workdir, precision="float32")
     first, second = students = metrics["test"]["students"]
     assert first.keys() == second.keys() >= {"rgb", "flow", "fused"}
@@ -120,8 +111,6 @@ def test_a_run_scores_every_student_and_deploys_one(twins, colours):
         "student1": ["flow", "rgb"]
     }
     assert metrics["parameters"] == sum(leaf.size for leaf in jax.tree.leaves(model.weights.params))
-    for row in pd.read_csv(twins.workdir / "predictions.csv").itertuples():
-        assert model.predict(colours / row.path)[1]["red"] == pytest.approx(row.p_red, abs=1e-3)
     assert "resnet_small (kept)" in (twins.workdir / "report.html").read_text()
 
 
@@ -130,9 +119,7 @@ CPU_ONLY = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares C
 
 def assert_same_students(workdir, other):
     assert_same_run(workdir, other, atol=1e-4)
-    devices = Devices.for_batch(1)
-    folders = (path / "students" for path in (workdir, other))
-    weights = (read_weights(folder, read_description(folder), devices) for folder in folders)
+    weights = (StoredModel.open(path / "students").read_weights() for path in (workdir, other))
     errors = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), *weights)
     print("largest difference", max(jax.tree.leaves(errors)))
     assert max(jax.tree.leaves(errors)) < 1e-4

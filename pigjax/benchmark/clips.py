@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pigjax.data.decoding import worker_pool
+from pigjax.data.workers import worker_pool
 from pigjax.formats.video import write_video
 
 HEIGHT, WIDTH, FPS, DURATION_S = 240, 320, 25, 6

@@ -4,6 +4,7 @@ import argparse
 import importlib.resources
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
@@ -45,6 +46,29 @@ def load_config(name: str, preset: str, overrides: Sequence[str]) -> ConfigDict:
     if unused:
         raise UserError(f"Unexpected argument {unused[0]!r}. Clips go in --config.data.path=...")
     return config.value
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="the folder of a finished run, or an export")
+
+
+def add_fps_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fps", type=float, help="the frame rate, if the videos' own is false")
+
+
+def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
+    add_fps_flag(parser)
+    parser.add_argument("--batch-size", type=int, metavar="N", help="views at a time")
+    parser.add_argument("--precision", default="auto", help="auto, bfloat16 or float32")
+    parser.add_argument(
+        "--one-pass",
+        action=argparse.BooleanOptionalAction,
+        help="run overlapping views at once: faster, and not exact (default: as it was tested)",
+    )
+
+
+def load_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("batch_size", "precision", "one_pass")}
 
 
 def picture_path(name: str) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pigjax.commands.flags import picture_path
+from pigjax.commands.flags import add_fps_flag, picture_path
 from pigjax.data.clips import describe_loss, duplicates, first_few, with_digests
 from pigjax.data.sources import list_clips
 from pigjax.data.survey import Finding, duration_counts, survey
@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument(
         "--figure", type=picture_path, help="chart the durations: a .png, .svg or .pdf"
     )
-    parser.add_argument("--fps", type=float, help="the frame rate, if the videos' own is false")
+    add_fps_flag(parser)
     options = parser.parse_args(arguments)
 
     findings = survey(with_digests(list_clips(options.data)), options.fps)

@@ -2,16 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import pigjax
 from pigjax.commands.flags import add_config_flag, load_config
-from pigjax.data.clips import TESTED_SPLITS
+from pigjax.commands.scores import print_scores, status_of
 from pigjax.errors import UserError
 from pigjax.progress import log
-
-if TYPE_CHECKING:
-    from pigjax.workflows import Result
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -37,11 +33,8 @@ def run(arguments: Sequence[str]) -> int:
     result = pigjax.train(config, options.workdir)
 
     if is_lead:
-        _print_scores(result)
-    unreadable = result.metrics["data"]["unreadable"]
-    if unreadable:
-        log.warning("Unreadable clips were left out: %d. See the report.", len(unreadable))
-    return 1 if unreadable else 0
+        print_scores(result)
+    return status_of(result)
 
 
 def _add_host_flags(parser: argparse.ArgumentParser) -> None:
@@ -68,24 +61,3 @@ def _join_hosts(options: argparse.Namespace) -> bool:
         return True
     log.disabled = not hosts.is_lead()
     return hosts.is_lead()
-
-
-def _print_scores(result: "Result") -> None:
-    data = result.metrics["data"]
-    for split in TESTED_SPLITS:
-        if split in result.metrics:
-            print(_headline(split, result.metrics[split], data["synthetic"]))
-            for number, student in enumerate(result.metrics[split].get("students", ()), start=1):
-                parts = (*student["stream_weights"], "fused")
-                top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
-                print(f"  student {number} ({student['model']}): {top1s}")
-    print(f"Report: {result.workdir / 'report.html'}")
-
-
-def _headline(split: str, scores: dict[str, Any], synthetic: bool) -> str:
-    low, high = scores["top1_interval"]
-    return (
-        f"{split}, {scores['clips']} {'synthetic ' * synthetic}clips: "
-        f"top-1 {scores['top1']:.1%} (95% interval {low:.1%} to {high:.1%}), "
-        f"views accuracy {scores['views_accuracy']:.1%}, macro-F1 {scores['macro_f1']:.3f}"
-    )

@@ -1,5 +1,6 @@
 """The base of every TFDS dataset: from videos on disk to records of scaled JPEG frames."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -28,7 +29,8 @@ from pigjax.data.records import Records, join_pieces, split_into_pieces
 from pigjax.data.sources import layout_warnings, list_clips
 from pigjax.data.splits import Split, assign_splits, split_counts
 from pigjax.errors import UserError
-from pigjax.formats.video import VideoError
+from pigjax.formats.video import Span, VideoError
+from pigjax.progress import Progress
 
 SHARD_BYTES = 64 << 20  # TFDS holds a shard in memory while it writes it.
 
@@ -42,6 +44,7 @@ class Splitting:
     seed: int = 0
     by_group: bool = True
     partition: str = "a"  # Of a dataset whose paper defines several.
+    learnt: Sequence[Clip] = ()  # By the starting weights. Their footage is never held out.
 
 
 class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -82,6 +85,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             validation_share=splitting.validation_share,
             seed=splitting.seed,
             by_group=splitting.by_group,
+            learnt=splitting.learnt,
         )
 
     def clips(self, split: str) -> list[Clip]:
@@ -171,16 +175,19 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         faults: dict[str, dict[int, str]] = {"unreadable": {}, "damaged": {}}
         lengths = self.info.metadata["lengths"] = [0] * len(clips)
 
-        def keep(index: int, result: Decoded | VideoError) -> None:
-            if isinstance(result, VideoError):
-                faults["unreadable"][index] = result.cause
-                return
-            self._spool(index).write_bytes(pickle.dumps(result.record))
-            lengths[index] = len(result.record["frames"])
-            if result.lost:
-                faults["damaged"][index] = describe_loss(result.lost)
+        def pickled(clip: Decoded) -> tuple[bytes, int, tuple[Span, ...]]:
+            pictures = {kind: list(clip.record[kind]) for kind in self._kinds}
+            return pickle.dumps(pictures), len(pictures["frames"]), clip.lost
 
-        decode_clips(clips, self.sampling, keep)
+        with contextlib.closing(decode_clips(clips, self.sampling, pickled)) as results:
+            for index, result in Progress(results, desc="Preparing", total=len(clips)):
+                if isinstance(result, VideoError):
+                    faults["unreadable"][index] = result.cause
+                    continue
+                record, lengths[index], lost = result
+                self._spool(index).write_bytes(record)
+                if lost:
+                    faults["damaged"][index] = describe_loss(lost)
         for fault, causes in faults.items():
             self.info.metadata[fault] = [
                 {"clip": str(clips[index]), "cause": causes[index]} for index in sorted(causes)

@@ -1,18 +1,25 @@
 """A labelled span of a video, and what a list of them holds: classes and duplicates."""
 
+import bisect
 import hashlib
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pigjax.errors import UserError
+from pigjax.progress import log
 
 TESTED_SPLITS = ("test", "new_pen")
 SPLITS = ("train", "validation", *TESTED_SPLITS)
+_LAYOUT = (
+    "Put each video in a folder named after its class, as in DATA/feeding/clip1.mp4, "
+    "or list the videos in a table with the columns path and label."
+)
 
 
 @dataclass(frozen=True)
@@ -51,14 +58,16 @@ def describe_loss(spans: Iterable[tuple[float, float]]) -> str:
     return "no picture from " + first_few(f"{start:.2f} to {stop:.2f} s" for start, stop in spans)
 
 
+def warn_of_faults(faults: Mapping[str, Any]) -> None:
+    """Names the `unreadable` and the `damaged` clips."""
+    for fault, consequence in (("unreadable", "left out"), ("damaged", "used in part")):
+        for clip in faults[fault]:
+            log.warning("%s is %s, and %s: %s.", clip["clip"], fault, consequence, clip["cause"])
+
+
 def class_names(clips: Sequence[Clip]) -> list[str]:
     """The sorted classes of clips that a model can be trained on."""
-    layout = (
-        "Put each video in a folder named after its class, as in DATA/feeding/clip1.mp4, "
-        "or list the videos in a table with the columns path and label."
-    )
-    if unlabelled := [clip for clip in clips if not clip.label]:
-        raise UserError(f"No class is given for {first_few(unlabelled)}. {layout}")
+    _require_labels(clips)
     classes = {clip.label for clip in clips if not clip.held_out}
     if unknown := {clip.label: clip for clip in clips if clip.label not in classes}:
         cases = (f"{label!r} ({clip}, in {clip.split})" for label, clip in unknown.items())
@@ -69,8 +78,42 @@ def class_names(clips: Sequence[Clip]) -> list[str]:
         )
     if len(classes) < 2:
         found = f"only {classes.pop()!r}" if classes else "none"
-        raise UserError(f"Training needs at least two classes, and the data has {found}. {layout}")
+        raise UserError(f"Training needs at least two classes, and the data has {found}. {_LAYOUT}")
     return sorted(classes)
+
+
+def with_classes(clips: Sequence[Clip], classes: Sequence[str]) -> list[Clip]:
+    """The clips, with their labels spelt as a trained model's classes are."""
+    _require_labels(clips)
+    spelling = {name_key(name): name for name in classes}
+    if unknown := {clip.label: clip for clip in clips if name_key(clip.label) not in spelling}:
+        cases = (f"{label!r} ({clip})" for label, clip in unknown.items())
+        raise UserError(
+            f"Unknown class: {first_few(cases)}. The model's classes are: {', '.join(classes)}. "
+            "Correct the name or remove the class."
+        )
+    return [replace(clip, label=spelling[name_key(clip.label)]) for clip in clips]
+
+
+def _require_labels(clips: Sequence[Clip]) -> None:
+    if unlabelled := [clip for clip in clips if not clip.label]:
+        raise UserError(f"No class is given for {first_few(unlabelled)}. {_LAYOUT}")
+
+
+def shares_footage(clips: Sequence[Clip], others: Sequence[Clip]) -> set[Clip]:
+    """Those of `clips` that overlap one of `others` in a file of the same content."""
+    starts = defaultdict(list)
+    reaches: dict[str, list[float]] = defaultdict(lambda: [0.0])  # Of a file's first n spans.
+    for other in sorted(others, key=lambda other: other.start_s):
+        starts[other.digest].append(other.start_s)
+        reaches[other.digest].append(max(reaches[other.digest][-1], other.stop_s))
+    return {
+        clip
+        for clip in clips
+        if clip.digest
+        and reaches[clip.digest][bisect.bisect_left(starts[clip.digest], clip.stop_s)]
+        > clip.start_s
+    }
 
 
 def duplicates(clips: Sequence[Clip]) -> list[list[Clip]]:
@@ -84,7 +127,7 @@ def duplicates(clips: Sequence[Clip]) -> list[list[Clip]]:
 
 def with_digests(clips: Sequence[Clip], cache_dir: Path | None = None) -> list[Clip]:
     """Hashes each file once, and with `cache_dir` not again until it changes."""
-    import joblib  # Slow to import, and prediction needs no digests.
+    import joblib  # Slow to import, and `--help` needs no digests.
 
     hash_file = joblib.Memory(cache_dir, verbose=0).cache(_hash_file)
     # The first use of a cache records the function's source, which threads must not race to do.

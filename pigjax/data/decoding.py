@@ -1,24 +1,25 @@
-"""Decodes lists of clips on every core, each video once."""
+"""From videos, or frames in memory, to records. Each video is decoded once, on any free core."""
 
 import dataclasses
 import math
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-import joblib
+import numpy as np
 
 from pigjax.data import flow
 from pigjax.data.clips import Clip
+from pigjax.data.records import Record
+from pigjax.data.workers import merged
 from pigjax.errors import require
 from pigjax.formats import jpeg
-from pigjax.formats.video import Sampled, Span, VideoError, read_spans
-from pigjax.progress import Progress
+from pigjax.formats.video import Sampled, Span, VideoError, read_spans, sample_frames
 
 MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Sampling:
 
 
 class Decoded(NamedTuple):
-    record: dict[str, list[bytes]]  # JPEG `frames`, and packed `flow` if it was asked for.
+    record: Record  # JPEG `frames`, and if it was asked for, packed `flow`, made as it is read.
     lost: tuple[Span, ...]
 
 
@@ -44,18 +45,11 @@ def check_fps(fps: float | None) -> None:
 
 
 def decode_clips(
-    clips: Sequence[Clip],
-    sampling: Sampling,
-    keep: Callable[[int, Decoded | VideoError], None],
-) -> None:
-    """Gives `keep` each clip's index and its record or its error, from several threads."""
-    stopped = threading.Event()
+    clips: Sequence[Clip], sampling: Sampling, use: Callable[[Decoded], T]
+) -> Generator[tuple[int, T | VideoError], None, None]:
+    """Each clip's index, and what `use` makes of it on its thread or its error, as they come."""
 
-    def as_record(clip: Sampled[bytes]) -> Decoded:
-        motion = {"flow": flow.of_clip(clip.frames, clip.times)} if sampling.flow else {}
-        return Decoded({"frames": clip.frames, **motion}, clip.lost)
-
-    def decode(path: Path, indices: list[int]) -> None:
+    def decode(path: Path, indices: list[int]) -> Iterator[tuple[int, T | VideoError]]:
         pending = dict(enumerate(indices))
         results = read_spans(
             path,
@@ -67,25 +61,27 @@ def decode_clips(
             max_duration_s=MAX_CLIP_S,
         )
         try:
-            for span, result in results:
-                if stopped.is_set():
-                    return
-                keep(
-                    pending.pop(span),
-                    result if isinstance(result, VideoError) else as_record(result),
-                )
-                progress.update()
+            for span, clip in results:
+                result = clip if isinstance(clip, VideoError) else use(_decoded(clip, sampling))
+                yield pending.pop(span), result
         except VideoError as error:
-            for index in pending.values():
-                keep(index, error)
-            progress.update(len(pending))
+            yield from ((index, error) for index in pending.values())
 
-    videos = by_video(clips)
-    with Progress(desc="Preparing", total=len(clips)) as progress, worker_pool() as pool:
-        try:
-            list(pool.map(decode, videos, videos.values()))
-        finally:
-            stopped.set()  # Or Ctrl-C would wait for the end of a long recording.
+    return merged([decode(*video) for video in by_video(clips).items()])
+
+
+def decode_frames(frames: Iterable[np.ndarray], sampling: Sampling) -> Decoded:
+    """RGB pictures at `sampling.fps`, treated as a video of them would be."""
+    require(sampling.fps is not None, "fps", None, "the frames' rate, as in fps=25")
+    clip = sample_frames(
+        frames,
+        fps=sampling.fps or 0,
+        rate=sampling.frame_rate,
+        short_side=sampling.short_side,
+        encode=jpeg.encode,
+        max_duration_s=MAX_CLIP_S,
+    )
+    return _decoded(clip, sampling)
 
 
 def by_video(clips: Sequence[Clip]) -> dict[Path, list[int]]:
@@ -96,11 +92,6 @@ def by_video(clips: Sequence[Clip]) -> dict[Path, list[int]]:
     return indices
 
 
-def worker_count() -> int:
-    """The cores that this process may use. Past 16, threads only queue for the interpreter."""
-    return min(joblib.cpu_count(), 16)
-
-
-def worker_pool() -> ThreadPoolExecutor:
-    """Threads suffice: FFmpeg and OpenCV release the interpreter lock."""
-    return ThreadPoolExecutor(worker_count())
+def _decoded(clip: Sampled[bytes], sampling: Sampling) -> Decoded:
+    motion = {"flow": flow.of_clip(clip.frames, clip.times)} if sampling.flow else {}
+    return Decoded({"frames": clip.frames, **motion}, clip.lost)

@@ -4,7 +4,7 @@ Its unit is the frame's short side a second, x to the right and y down. A byte h
 square root, which keeps slow movement fine and fast movement in range.
 """
 
-import itertools
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import cv2
 import jax
 import numpy as np
 
+from pigjax.data.records import Lazy
 from pigjax.formats import jpeg
 
 MAX_SPEED = 2.0
@@ -20,22 +21,27 @@ _STILL = 127.5  # Between two bytes, so that 255 - x is exactly the opposite spe
 Array = TypeVar("Array", np.ndarray, jax.Array)
 
 
-def of_clip(frames: Sequence[bytes], times: Sequence[float]) -> list[bytes]:
+def of_clip(frames: Sequence[bytes], times: Sequence[float]) -> Sequence[bytes]:
     """The packed flow from each JPEG frame to the next new one; the last repeats the one before.
 
     `times` says when each picture first appeared, so frames that repeat one share a time.
+    A field is computed when it is read, since prediction needs only a few.
     """
     _, firsts, picture_of = np.unique(times, return_index=True, return_inverse=True)
-    greys = ((jpeg.decode_grey(frames[n]), times[n]) for n in firsts)
-    height, width = jpeg.decode_grey(frames[0]).shape
+    grey = functools.lru_cache(2)(lambda picture: jpeg.decode_grey(frames[int(firsts[picture])]))
+    height, width = grey(0).shape
     short_side = min(height, width)
     method: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     method.setFinestScale(int(np.log2(max(short_side / 60, 1))))  # Works at 60 to 120 pixels.
-    packed = [
-        _pack(method.calc(before, after, None) / (short_side * (stop_s - start_s)))
-        for (before, start_s), (after, stop_s) in itertools.pairwise(greys)
-    ] or [_pack(np.zeros((height, width, 2)))]
-    return [packed[min(picture, len(packed) - 1)] for picture in picture_of]
+
+    @functools.cache
+    def field(picture: int) -> bytes:
+        if len(firsts) == 1:
+            return _pack(np.zeros((height, width, 2)))
+        seconds = times[firsts[picture + 1]] - times[firsts[picture]]
+        return _pack(method.calc(grey(picture), grey(picture + 1), None) / (short_side * seconds))
+
+    return Lazy(len(frames), lambda n: field(min(picture_of[n], len(firsts) - 2)))
 
 
 def unpack(packed: bytes) -> np.ndarray:

@@ -56,6 +56,10 @@ class Preprocessing:
     def test_side(self) -> int:
         return self.crop_size if self.crop_at_test else self.short_side
 
+    @property
+    def test_shape(self) -> tuple[int, int, int, int]:
+        return self.frames, self.test_side, self.test_side, self.channels
+
     def sampling(self, fps: float | None) -> Sampling:
         """What a record must hold. `fps` overrides the video's timing."""
         return Sampling(self.frame_rate, self.short_side, fps, flow=self.flow_stack > 0)
@@ -88,9 +92,11 @@ class Preprocessing:
 
     def normalise(self, views: jax.Array, dtype: jnp.dtype) -> jax.Array:
         """uint8 [..., C] to the model's input."""
-        rgb = (views[..., :3] / 255 - np.array(self.mean)) / np.array(self.std)
-        motion = flow.speeds(views[..., 3:]) / TYPICAL_SPEED
-        return jnp.concatenate([rgb, motion], axis=-1).astype(dtype)
+        colours = jax.lax.slice_in_dim(views, 0, 3, axis=-1)
+        codes = jax.lax.slice_in_dim(views, 3, None, axis=-1)
+        rgb = (colours / 255 - np.array(self.mean)) / np.array(self.std)
+        motion = [flow.speeds(codes) / TYPICAL_SPEED] if self.flow_stack else []
+        return jnp.concatenate([rgb, *motion], axis=-1).astype(dtype)
 
     def augment(self, views: jax.Array, seeds: jax.Array) -> jax.Array:
         """Crops and flips each of [B, T, S, S, C] by its own seed, alike in all its frames."""

@@ -3,11 +3,12 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import grain
+from pigjax.data.workers import worker_count
 
-from pigjax.data.decoding import worker_count
+if TYPE_CHECKING:
+    import grain
 
 Record = Mapping[str, Any]  # A clip: JPEG `frames`, and perhaps packed `flow` and a `label`.
 Records = Sequence[Record]
@@ -29,8 +30,12 @@ class Lazy(Sequence):
         return list(map(self._item, chosen)) if isinstance(chosen, range) else self._item(chosen)
 
 
+def mapped(function: Callable[[Any], Any], items: Sequence[Any]) -> Lazy:
+    return Lazy(len(items), lambda n: function(items[n]))
+
+
 def picked(records: Records, numbers: Sequence[int]) -> Records:
-    return Lazy(len(numbers), lambda n: records[numbers[n]])
+    return mapped(records.__getitem__, numbers)
 
 
 def split_into_pieces(pictures: Mapping[str, Sequence[bytes]]) -> list[Record]:
@@ -58,7 +63,10 @@ def join_pieces(
     return Lazy(len(lengths), clip)
 
 
-def read_ahead(dataset: grain.MapDataset, workers: int | None = None) -> grain.IterDataset:
-    """The dataset's elements in order, computed by default on every core."""
+def read_ahead(items: Sequence[Any], workers: int | None = None) -> "grain.IterDataset":
+    """The items of a lazy sequence or dataset in order, computed by default on every core."""
+    import grain  # Slow to import, and prediction needs none of it.
+
     workers = workers or worker_count()
-    return dataset.to_iter_dataset(grain.ReadOptions(workers, prefetch_buffer_size=workers))
+    options = grain.ReadOptions(workers, prefetch_buffer_size=workers)
+    return grain.MapDataset.source(items).to_iter_dataset(options)

@@ -5,13 +5,12 @@ import functools
 import itertools
 from typing import NamedTuple
 
-import grain
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pigjax.data.preprocessing import Preprocessing
-from pigjax.data.records import Records, read_ahead
+from pigjax.data.records import Records, mapped, read_ahead
 from pigjax.devices import Devices
 from pigjax.progress import Progress
 
@@ -32,7 +31,7 @@ def layout_within(budget: int, records: Records, preprocessing: Preprocessing) -
     frames, channels = max(firsts[-1], _RUN), preprocessing.channels
     if frames * preprocessing.short_side**2 * channels > budget:
         return None  # Known without reading a clip.
-    first_frames = grain.MapDataset.source(records).map(lambda r: preprocessing.picture(r, 0))
+    first_frames = mapped(lambda record: preprocessing.picture(record, 0), records)
     sizes = [frame.shape[:2] for frame in read_ahead(first_frames)]
     height, width = map(max, zip(*sizes, strict=True))
     fits = frames * height * width * channels <= budget
@@ -81,7 +80,7 @@ def _load(
     starts = [min(start, layout.shape[0] - _RUN) for start in range(0, layout.shape[0], _RUN)]
     write = devices.jit(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=0), donate=True)
     frames = devices.jit(lambda: jnp.zeros(layout.shape, jnp.uint8))()
-    runs = read_ahead(grain.MapDataset.source(starts).map(decode))
+    runs = read_ahead(mapped(decode, starts))
     with Progress(desc="Loading", total=len(records)) as progress:
         for start, run in zip(starts, runs, strict=True):
             frames = write(frames.block_until_ready(), run, start)

@@ -33,6 +33,13 @@ def list_clips(source: Path) -> list[Clip]:
     return [Clip(source, source.name, label="")]
 
 
+def list_videos(path: Path) -> list[Clip]:
+    """A video, or those anywhere in a folder, without labels and named from `path` on."""
+    whole = path.expanduser().absolute()
+    names = _video_names(whole) if whole.is_dir() else [()]
+    return [Clip(whole.joinpath(*parts), str(path.joinpath(*parts)), label="") for parts in names]
+
+
 def layout_warnings(source: Path, clips: Sequence[Clip]) -> list[str]:
     """Signs that a folder is not being read as its owner means it."""
     if not source.is_dir():
@@ -62,12 +69,17 @@ def _has_groups(table: Path) -> bool:
         return False  # Notes, or a table of something else.
 
 
-def _folder_clips(folder: Path) -> list[Clip]:
+def _video_names(folder: Path) -> list[tuple[str, ...]]:
     names = sorted(path.relative_to(folder).parts for path in _videos_below(folder))
     if not names:
         raise UserError(
             f"{folder} holds no videos. Files that count end in {' '.join(sorted(VIDEO_SUFFIXES))}."
         )
+    return names
+
+
+def _folder_clips(folder: Path) -> list[Clip]:
+    names = _video_names(folder)
     # Without class folders in any of them, a folder named "test" is a class like any other.
     has_splits = any(len(parts) > 2 and keyword(parts[0]) in _SPLIT_NAMES for parts in names)
     clips = []

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from pigjax.data.clips import SPLITS, Clip, first_few
+from pigjax.data.clips import SPLITS, Clip, first_few, shares_footage
 from pigjax.errors import UserError
 
 _Key = Callable[[Clip], str]  # Clips that share a key are tied, unless it is empty.
@@ -34,10 +34,12 @@ def assign_splits(
     validation_share: float,
     seed: int,
     by_group: bool = True,
+    learnt: Sequence[Clip] = (),
 ) -> Split:
     """Keeps the splits that clips have, and carves any that is missing out of the training clips.
 
     Shares are of the training and unassigned clips. Copies are known by their digests.
+    Footage that the starting weights have `learnt` stays in training.
     """
     if not (test_share >= 0 and validation_share >= 0 and test_share + validation_share < 1):
         raise UserError(
@@ -54,13 +56,18 @@ def assign_splits(
     given = {clip.split for clip in result}
     if "train" not in given:
         raise UserError("No clips are left for training. Give some the split 'train', or none.")
-    warnings = _leaks(result)
+    warnings, known = _leaks(result), shares_footage(result, learnt)
+    if leaked := [clip for clip in result if clip.held_out and clip in known]:
+        warnings.append(
+            "The starting model was trained on clips that the given split holds out, which "
+            f"flatters the scores: {first_few(leaked)}."
+        )
     kind = "given in the data"
 
     shares = {"test": test_share, "validation": validation_share}
     if shares := {part: share for part, share in shares.items() if share and part not in given}:
         pool = [clip for clip in result if not clip.held_out]
-        parts, unit, cautions = _carve(pool, shares, seed, by_group)
+        parts, unit, cautions = _carve(pool, shares, seed, by_group, known)
         part_of = dict(zip(pool, parts, strict=True))
         result = [replace(clip, split=part_of.get(clip, clip.split)) for clip in result]
         warnings += cautions
@@ -157,7 +164,7 @@ def _leaks(clips: Sequence[Clip]) -> list[str]:
 
 
 def _carve(
-    pool: Sequence[Clip], shares: dict[str, float], seed: int, by_group: bool
+    pool: Sequence[Clip], shares: dict[str, float], seed: int, by_group: bool, known: set[Clip]
 ) -> tuple[list[str], str, list[str]]:
     """Each clip's part, the unit that was held out, and warnings."""
     names = ["train", *shares]
@@ -170,7 +177,9 @@ def _carve(
         left -= quotas[-1]
 
     def deal(key: _Key) -> list[str]:
-        return [names[part] for part in _deal(_units(pool, key), labels, quotas, seed)]
+        units = _units(pool, key)
+        fixed = {unit for unit, clip in zip(units, pool, strict=True) if clip in known}
+        return [names[part] for part in _deal(units, labels, quotas, seed, fixed)]
 
     grouped = by_group and any(map(_group, pool))
     recordings = len(set(map(_recording, pool)))
@@ -185,6 +194,12 @@ def _carve(
             "recording are on both sides of the split. Expect lower scores on new recordings."
         )
     parts = deal(_group if grouped else _nothing)
+    if len(set(parts)) < len(names) and known:
+        raise UserError(
+            f"The starting model was trained on {len(known)} of these {len(pool)} clips, and too "
+            f"few others are left for {' and '.join(shares)}. Add clips, or set "
+            f"{' and '.join(f'data.{name}_share=0' for name in shares)}."
+        )
     if len(set(parts)) < len(names):
         raise _impossible(pool, names, grouped)
     return parts, "groups" if grouped else "clips", warnings
@@ -225,12 +240,16 @@ def _quotas(sizes: Counter[str], count: int, later_parts: int = 0) -> Counter[st
 
 
 def _deal(
-    units: Sequence[int], labels: Sequence[str], quotas: Sequence[Counter[str]], seed: int
+    units: Sequence[int],
+    labels: Sequence[str],
+    quotas: Sequence[Counter[str]],
+    seed: int,
+    fixed: Container[int] = (),
 ) -> list[int]:
     """Each clip's part: 0 for training, then one for each quota, met as nearly as units allow.
 
-    From everything in training, units move in a random order while that lowers the cost; the best
-    of several orders wins. scikit-learn's splitters cannot keep every class in training.
+    From everything in training, units that are not `fixed` move in a random order while that lowers
+    the cost; the best of several orders wins. scikit-learn cannot keep every class in training.
     """
     sizes = Counter(labels)
     # A unit counts towards its classes and towards None, the part's total.
@@ -266,7 +285,7 @@ def _deal(
         moved = bool(quotas)
         while moved:
             moved = False
-            for unit in order:
+            for unit in (unit for unit in order if unit not in fixed):
                 source = place[unit]
                 arrival, target = min((change(p, unit, +1), p) for p in parts if p != source)
                 if arrival + change(source, unit, -1) < -1e-6:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pigjax.data.clips import Clip
-from pigjax.data.decoding import MAX_CLIP_S, by_video, check_fps, worker_pool
+from pigjax.data.decoding import MAX_CLIP_S, by_video, check_fps
+from pigjax.data.workers import worker_pool
 from pigjax.formats.video import VideoError, VideoInfo, probe, too_long
 from pigjax.progress import Progress
 

@@ -15,7 +15,7 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from pigjax.data.decoding import worker_pool
+from pigjax.data.workers import worker_pool
 from pigjax.formats.tables import write_csv
 from pigjax.formats.video import write_video
 from pigjax.progress import Progress

@@ -44,7 +44,7 @@ class Decoder:
         self._layouts: dict[Size, Layout] = {}
         self._count = 0
         self._since_damage = math.inf
-        check_size(file, self._codec.height, self._codec.width)
+        check_size(file.path, self._codec.height, self._codec.width)
 
     def frames(self, wanted: Callable[[float, float], bool]) -> Iterator[Stamped]:
         """Every frame. `wanted` says whether pictures between two timestamps are needed."""

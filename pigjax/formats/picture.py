@@ -1,12 +1,13 @@
 """From a decoded frame to upright RGB in true proportions."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import av
 import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
-from pigjax.formats.video_file import VideoError, VideoFile
+from pigjax.formats.video_file import PathLike, VideoError, VideoFile
 
 MAX_SIDE = 8192
 MAX_ASPECT = 16
@@ -19,15 +20,15 @@ _KNOWN_MATRICES = {0, 1, 4, 5, 6, 7, 9}
 _UNSPECIFIED_MATRIX = 2
 
 
-def check_size(file: VideoFile, height: int, width: int, pixel_aspect: float = 1.0) -> None:
+def check_size(path: PathLike, height: int, width: int, pixel_aspect: float = 1.0) -> None:
     """Refuses frames that would exhaust memory, as they are or once scaled."""
     if max(height, width) > MAX_SIDE:
         cause = f"its frames are {width}x{height}, and the limit is {MAX_SIDE} pixels a side"
-        raise VideoError(file.path, cause)
+        raise VideoError(path, cause)
     shown = (width * pixel_aspect, height)
     if max(shown) > MAX_ASPECT * min(shown):
         cause = f"its frames show as {shown[0]:.0f}x{height}, and the limit is {MAX_ASPECT} to 1"
-        raise VideoError(file.path, cause)
+        raise VideoError(path, cause)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Layout:
 
     @classmethod
     def of(cls, file: VideoFile, frame: av.VideoFrame, pixel_aspect: float) -> "Layout":
-        check_size(file, frame.height, frame.width, pixel_aspect)
+        check_size(file.path, frame.height, frame.width, pixel_aspect)
         matrix = frame.side_data.get("DISPLAYMATRIX")  # x' = a x + c y, y' = b x + d y
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
         transposed = bool(abs(b) > abs(a))
@@ -84,3 +85,17 @@ class Picture:
         canvas = np.zeros((*size, 3), np.uint8)
         canvas[top : top + height, left : left + width] = np.flip(upright, layout.flipped_axes)
         return canvas
+
+
+def pictures_of(frames: Iterable[np.ndarray], name: str) -> Iterator[Picture]:
+    """Frames in memory, to be scaled just as decoded ones are."""
+    layout = None
+    for rgb in map(np.asarray, frames):
+        if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
+            cause = f"each must be uint8 RGB [height, width, 3], not {rgb.dtype} {list(rgb.shape)}"
+            raise VideoError(name, cause)
+        height, width, _ = rgb.shape
+        if layout is None or layout.size != (height, width):
+            check_size(name, height, width)
+            layout = Layout((height, width), width / height, transposed=False, flipped_axes=())
+        yield Picture(av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24"), layout)

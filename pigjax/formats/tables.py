@@ -114,16 +114,20 @@ def parse_seconds(text: str, decimal_mark: str = ".") -> float:
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
-    """Writes a table, with its index if that is named. No text can run as a formula."""
+    text = as_csv(frame)
+    # Excel needs a byte-order mark to read UTF-8; plain ASCII suits other readers without one.
+    encoding = "ascii" if text.isascii() else "utf-8-sig"
+    path.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
+
+
+def as_csv(frame: "pd.DataFrame") -> str:
+    """A table, with its index if that is named. No text can run as a formula."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
     escaped = frame.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(_escape))
     # With CRLF as the line end, the writer quotes a cell that holds either character.
-    text = escaped.rename(columns=_escape).to_csv(index=False, lineterminator="\r\n")
-    # Excel needs a byte-order mark to read UTF-8; plain ASCII suits other readers without one.
-    encoding = "ascii" if text.isascii() else "utf-8-sig"
-    path.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
+    return escaped.rename(columns=_escape).to_csv(index=False, lineterminator="\r\n")
 
 
 def keyword(text: str) -> str:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain, takewhile
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import av
 import numpy as np
 
-from pigjax.formats.picture import Picture, Size
+from pigjax.formats.picture import Picture, Size, pictures_of
 from pigjax.formats.timeline import Shown, Timeline
 from pigjax.formats.video_file import PathLike, VideoError, ffmpeg_name, open_video
 
@@ -28,6 +28,7 @@ __all__ = [
     "probe",
     "read_clip",
     "read_spans",
+    "sample_frames",
     "too_long",
     "write_video",
 ]
@@ -174,6 +175,27 @@ def read_clip(
     return np.stack(result.frames)
 
 
+def sample_frames(
+    frames: Iterable[np.ndarray],
+    *,
+    fps: float,
+    rate: float,
+    short_side: int,
+    encode: Callable[[np.ndarray], T],
+    max_duration_s: float,
+) -> Sampled[T]:
+    """Samples uint8 RGB frames [H, W, 3] as `read_spans` would a whole video of them."""
+    name = "The frames"
+    sampler = _Sampler[T](name, 0, 0, math.inf, rate, short_side, max_duration_s)
+    for number, picture in enumerate(pictures_of(frames, name)):
+        shown = Shown(number / fps, (number + 1) / fps, picture)
+        if refusal := sampler.take(shown, _Source(picture, shown.start_s, encode)):
+            raise cast(VideoError, refusal[1])
+    if isinstance(result := sampler.finish()[1], VideoError):
+        raise VideoError(name, "there are none")
+    return result
+
+
 def write_video(path: PathLike, frames: Iterable[np.ndarray], fps: float) -> None:
     """Writes uint8 RGB frames [H, W, 3] as H.264 in MP4. An odd side grows by one pixel."""
     rest = iter(frames)
@@ -248,19 +270,19 @@ class _Sampler(Generic[T]):
             self._frames += [self._on_screen.encoded(self._size)] * (due - len(self._frames))
             self._times += [self._on_screen.time_s] * (due - len(self._times))
         if self.stop_s <= shown.stop_s + _ROUNDING_S and due == self._samples_before(self.stop_s):
-            return self._finish()
+            return self.finish()
         return None
 
     def finish_at_end(self, timeline: Timeline) -> tuple[int, Sampled[T] | VideoError]:
         _add_tail(self._lost, timeline.end_s, timeline.cut_off_s, self.stop_s)
-        return self._finish()
+        return self.finish()
 
     def refuse(self, fault: str) -> tuple[int, VideoError]:
         stop = "the end" if self.stop_s == math.inf else f"{self.stop_s:g} s"
         cause = f"the span from {self.start_s:g} s to {stop} {fault}"
         return self.index, VideoError(self.path, cause)
 
-    def _finish(self) -> tuple[int, Sampled[T] | VideoError]:
+    def finish(self) -> tuple[int, Sampled[T] | VideoError]:
         if not self._frames:
             return self.refuse("lies in a part of the video that is lost")
         return self.index, Sampled(self._frames, self._times, tuple(self._lost))

@@ -1,26 +1,30 @@
 """A trained model, ready to label clips."""
 
+import collections
+import contextlib
 import dataclasses
 import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pigjax.data.clips import Clip, describe_loss
-from pigjax.data.decoding import Decoded, decode_clips
+from pigjax.data.decoding import decode_clips, decode_frames
 from pigjax.data.records import Records
-from pigjax.devices import Devices
-from pigjax.errors import UserError, require
-from pigjax.formats.video import VideoError
+from pigjax.data.sources import list_videos
+from pigjax.devices import Devices, cache_compilations, default_cache, naming_exhaustion
+from pigjax.errors import require
+from pigjax.formats.video import Span, VideoError
+from pigjax.formats.video_file import PathLike
 from pigjax.inference.fusion import Fusion
 from pigjax.inference.scorer import Scorer
-from pigjax.inference.views import Viewing
+from pigjax.inference.views import Viewing, Views
 from pigjax.models.network import Weights
-from pigjax.progress import log
-from pigjax.storage.checkpoints import read_arrays, read_description
+from pigjax.progress import Progress, log
 from pigjax.storage.description import Description
-from pigjax.storage.run import RunFolder
+from pigjax.storage.model import StoredModel
 
 
 class Prediction(NamedTuple):
@@ -28,37 +32,64 @@ class Prediction(NamedTuple):
     probabilities: dict[str, float]  # By class name.
 
 
+class Scored(NamedTuple):
+    views: np.ndarray  # [views, classes]: each test view's probabilities.
+    lost: tuple[Span, ...]
+
+
 def load(
-    run: str | os.PathLike[str],
+    model: PathLike,
     *,
     batch_size: int | None = None,
     precision: str = "auto",
     one_pass: bool | None = None,
 ) -> "Classifier":
-    """The model of a finished run. `one_pass` overrides the run's `test.one_pass`."""
-    folder = RunFolder(Path(run)).model
-    if not folder.is_dir():
-        raise UserError(f"{run} holds no trained model. Give the folder of a finished run.")
-    require(batch_size is None or batch_size > 0, "batch_size", batch_size, "above 0")
-    description, devices = read_description(folder), Devices.for_batch(batch_size, precision)
+    """The model of a finished run or an export. `one_pass` overrides its `test.one_pass`."""
+    require(batch_size is None or batch_size > 0, "The batch size", batch_size, "above 0")
+    stored, devices = StoredModel.open(model), Devices.for_batch(batch_size, precision)
+    description = stored.description
     if one_pass is not None:
         description = dataclasses.replace(description, one_pass=one_pass)
-    return Classifier(description, read_weights(folder, description, devices), devices, batch_size)
-
-
-def read_weights(folder: Path, description: Description, devices: Devices) -> Weights:
-    return read_arrays(folder, description.network().shapes, devices.replicated)
+    cache_compilations(default_cache() / "compiled")
+    return Classifier(description, stored.read_weights(), devices, batch_size)
 
 
 class Classifier:
     def __init__(
         self, description: Description, weights: Weights, devices: Devices, batch_size: int | None
     ) -> None:
-        self.description, self.weights = description, weights
+        self.description, self.weights = description, devices.local.replicate(weights)
         self.viewing = Viewing(description.windows, description.crops, description.one_pass)
         self.scorer = Scorer(
             description.network(), description.preprocessing, self.viewing, devices, batch_size
         )
+        self._fuse = Fusion(0, description.stream_weights)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.description.classes
+
+    def predict(
+        self, video: PathLike | Iterable[np.ndarray], *, fps: float | None = None
+    ) -> Prediction:
+        """Labels a whole video, read just as training clips are.
+
+        It is a path, whose timing `fps` overrides, or uint8 RGB frames [H, W, 3] at that rate.
+        """
+        if not isinstance(video, str | os.PathLike):
+            record = decode_frames(video, self.description.preprocessing.sampling(fps)).record
+            return self._prediction(self.score([record])[0])
+        [(_, result)] = self._predictions([Clip(Path(video).expanduser(), str(video), "")], fps)
+        if isinstance(result, VideoError):
+            raise result
+        return result
+
+    def predict_all(
+        self, paths: PathLike | Iterable[PathLike], *, fps: float | None = None
+    ) -> Iterator[tuple[str, Prediction | VideoError]]:
+        """Labels videos, and those in folders, in order. An unreadable one gives its error."""
+        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+        return self._predictions([clip for path in paths for clip in list_videos(Path(path))], fps)
 
     def score_all(self, records: Records) -> np.ndarray:
         """Each test view's class probabilities: [clips, views, students, streams, classes]."""
@@ -66,17 +97,45 @@ class Classifier:
 
     def score(self, records: Records) -> np.ndarray:
         """The same with the streams fused: [clips, views, classes]."""
-        return Fusion(0, self.description.stream_weights)(self.score_all(records))
+        return self._fuse(self.score_all(records))
 
-    def predict(self, video: str | os.PathLike[str], *, fps: float | None = None) -> Prediction:
-        """Labels a whole video, read just as training clips are. `fps` overrides its timing."""
+    def score_clips(
+        self, clips: Sequence[Clip], fps: float | None = None
+    ) -> Iterator[Scored | VideoError]:
+        """Scores clips straight from their videos, which decode while the model runs."""
         sampling = self.description.preprocessing.sampling(fps)
-        results: dict[int, Decoded | VideoError] = {}
-        decode_clips([Clip(Path(video), str(video), label="")], sampling, results.__setitem__)
-        if isinstance(clip := results[0], VideoError):
-            raise clip
-        if clip.lost:
-            log.warning("%s is damaged: %s.", video, describe_loss(clip.lost))
-        mean = self.score([clip.record])[0].mean(0)
-        classes = self.description.classes
-        return Prediction(classes[mean.argmax()], dict(zip(classes, mean.tolist(), strict=True)))
+        decoded = decode_clips(clips, sampling, lambda c: (self.scorer.cut(c.record), c.lost))
+        results: dict[int, Scored | VideoError] = {}
+        scoring: collections.deque[tuple[int, tuple[Span, ...]]] = collections.deque()
+
+        def readable() -> Iterator[Views]:
+            for index, result in decoded:
+                if isinstance(result, VideoError):
+                    results[index] = result
+                else:
+                    scoring.append((index, result[1]))
+                    yield result[0]
+
+        with contextlib.closing(decoded), naming_exhaustion():
+            scores = self.scorer.stream(self.weights, readable())
+            for index in Progress(range(len(clips)), desc="Scoring", total=len(clips)):
+                while index not in results and (views := next(scores, None)) is not None:
+                    scored, lost = scoring.popleft()
+                    results[scored] = Scored(self._fuse(views), lost)
+                yield results.pop(index)
+
+    def _predictions(
+        self, clips: Sequence[Clip], fps: float | None
+    ) -> Iterator[tuple[str, Prediction | VideoError]]:
+        for clip, result in zip(clips, self.score_clips(clips, fps), strict=True):
+            if isinstance(result, VideoError):
+                yield clip.name, result
+                continue
+            if result.lost:
+                log.warning("%s is damaged: %s.", clip, describe_loss(result.lost))
+            yield clip.name, self._prediction(result.views)
+
+    def _prediction(self, views: np.ndarray) -> Prediction:
+        mean = views.mean(0)
+        by_class = dict(zip(self.classes, mean.tolist(), strict=True))
+        return Prediction(self.classes[mean.argmax()], by_class)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pigjax.data.flow import Array
 from pigjax.inference.metrics import Validation, validation_scores
 
 # From the middle outwards, so that a tie goes to the more even mix.
@@ -19,8 +20,13 @@ class Fusion(NamedTuple):
     stream_weights: Sequence[float]  # They add up to 1.
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
-        """[clips, views, classes]."""
-        return np.einsum("nvsc,s->nvc", probabilities[:, :, self.student], self.stream_weights)
+        """[..., students, streams, classes] to [..., classes]."""
+        return mixed(probabilities[..., self.student, :, :], self.stream_weights)
+
+
+def mixed(by_stream: Array, weights: Sequence[float]) -> Array:
+    """[..., streams, classes] to [..., classes]."""
+    return (by_stream * np.array(weights)[:, None]).sum(-2)
 
 
 def even(student: int, streams: int) -> Fusion:

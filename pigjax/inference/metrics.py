@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.stats import binomtest
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from pigjax.data.clips import Clip
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Validation(NamedTuple):
@@ -34,6 +34,9 @@ def validation_scores(views: np.ndarray, labels: np.ndarray) -> Validation:
 
 def scores(views: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     """Fractions. A class without clips has no scores, and is left out of the macro-F1."""
+    from scipy.stats import binomtest  # Slow to import, and prediction needs neither.
+    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
     predicted, numbers = views.mean(1).argmax(-1), range(len(classes))
     right = binomtest(int((predicted == labels).sum()), len(labels))
     *by_class, counts = precision_recall_fscore_support(
@@ -62,8 +65,10 @@ def scores(views: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> dic
 
 def prediction_table(
     views: np.ndarray, clips: Sequence[Clip], classes: Sequence[str]
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row a clip: where it is from, its label, the prediction and each class's probability."""
+    import pandas as pd
+
     mean = views.mean(1)
     is_event = np.isfinite([clip.stop_s for clip in clips])
     return pd.DataFrame(

@@ -3,16 +3,17 @@
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 
-import grain
 import jax
 import numpy as np
 
 from pigjax.data.preprocessing import Preprocessing
-from pigjax.data.records import Records, read_ahead
+from pigjax.data.records import Record, Records, mapped, read_ahead
 from pigjax.devices import Devices
-from pigjax.inference.views import Cut, Viewing, cut_views
+from pigjax.inference.views import Cut, Viewing, Views, cut_views
 from pigjax.models.network import Network, Weights
 from pigjax.progress import Progress
+
+BATCHES_IN_FLIGHT = 2
 
 
 class Scorer:
@@ -48,29 +49,47 @@ class Scorer:
 
     def __call__(self, weights: Weights, records: Records) -> np.ndarray:
         """Each view's class probabilities: [clips, windows x crops, students, streams, classes]."""
-        weights = self._devices.replicate(weights)
-        clips = grain.MapDataset.source(records).map(
-            lambda record: cut_views(record, self._preprocessing, self._viewing)
-        )
-        places: list[np.ndarray] = []  # For each clip, the number and region of its views' cuts.
+        clips = read_ahead(mapped(self.cut, records))
+        scores = self.stream(self._devices.replicate(weights), clips)
+        return np.stack(list(Progress(scores, desc="Scoring", total=len(records))))
+
+    def cut(self, record: Record) -> Views:
+        return cut_views(record, self._preprocessing, self._viewing)
+
+    def stream(self, weights: Weights, clips: Iterable[Views]) -> Iterator[np.ndarray]:
+        """Clip by clip, in order and in flat memory, from weights that are on the devices."""
+        # The numbers of each unfinished clip's cuts, and the cut and region of each of its views.
+        waiting: collections.deque[tuple[range, list[tuple[int, int]]]] = collections.deque()
+        done: dict[int, np.ndarray] = {}
 
         def cuts() -> Iterator[Cut]:
-            seen = 0
-            for clip in Progress(read_ahead(clips), desc="Scoring", total=len(records)):
-                places.append(np.add(clip.order, (seen, 0)))
-                seen += len(clip.cuts)
+            numbers = range(0)
+            for clip in clips:
+                numbers = range(numbers.stop, numbers.stop + len(clip.cuts))
+                waiting.append((numbers, clip.order))
                 yield from clip.cuts
 
-        numbers: list[int] = []
-        results: list[jax.Array] = []
-        for batch in self._batches(cuts()):
-            numbers += batch[0]
-            inputs = self._place(batch[1])
-            jax.block_until_ready(results[-2:-1])  # Bounds the batches that wait on the device.
-            results.append(self._probabilities(weights, *inputs))
-        _, row_of = np.unique(numbers, return_index=True)
-        cut, region = np.moveaxis(np.array(places), -1, 0)
-        return np.concatenate(jax.device_get(results))[row_of[cut], region]
+        for scores in self._scores(weights, cuts()):
+            done.update(scores)
+            while waiting and all(number in done for number in waiting[0][0]):
+                numbers, order = waiting.popleft()
+                own = [done.pop(number) for number in numbers]
+                yield np.stack([own[cut][region] for cut, region in order])
+
+    def _scores(self, weights: Weights, cuts: Iterable[Cut]) -> Iterator[dict[int, np.ndarray]]:
+        """Each batch's probabilities by cut, read late so that the device never waits."""
+        running: collections.deque[tuple[Sequence[int], jax.Array]] = collections.deque()
+
+        def oldest() -> dict[int, np.ndarray]:
+            numbers, probabilities = running.popleft()
+            return dict(zip(numbers, np.asarray(probabilities), strict=True))
+
+        for numbers, batch in self._batches(cuts):
+            running.append((numbers, self._probabilities(weights, *self._place(batch))))
+            if len(running) > BATCHES_IN_FLIGHT:
+                yield oldest()
+        while running:
+            yield oldest()
 
     def _batches(self, cuts: Iterable[Cut]) -> Iterator[tuple[Sequence[int], Sequence[Cut]]]:
         """Cuts of one shape, with their numbers. The last of a shape repeats to fill its batch."""

@@ -56,7 +56,9 @@ def choose_plan(
     clips: tuple[int, ...], kernel: tuple[int, ...], strides: Triple, backend: str, training: bool
 ) -> Plan:
     """Picks the plan for clips and a kernel of these shapes, as profiles of whole steps favour."""
-    _, length, _, width, inputs = clips
+    batch, length, _, width, inputs = clips
+    if jax.export.is_symbolic_dim(batch):  # An export, which may run on any device.
+        return Plan()
     outputs, rows, _, taps, _ = kernel
     on_cpu, is_stem = backend == "cpu", inputs <= 3
     if is_stem:
@@ -84,7 +86,7 @@ def _fitting(pack: int, size: int, stride: int) -> int:
 
 def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> jax.Array:
     """Convolves clips by a plan, whose packs must divide the output's length and width."""
-    batch, (outputs, rows, columns, taps, _) = len(x), kernel.shape
+    batch, (outputs, rows, columns, taps, _) = x.shape[0], kernel.shape
     time_stride, row_stride, column_stride = strides
     row_padding, column_padding = (rows // 2, rows // 2), (columns // 2, columns // 2)
 
@@ -125,6 +127,8 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> ja
 
 def _unfold(x: jax.Array, axis: int, size: int, stride: int, padding: tuple[int, int]) -> jax.Array:
     """Slides a window along `axis` and stacks its `size` taps along the channels."""
+    if (size, stride) == (1, 1):
+        return x
     x = jnp.pad(x, [padding if each == axis else (0, 0) for each in range(x.ndim)])
     reach = x.shape[axis] - size + 1
     taps = [jax.lax.slice_in_dim(x, tap, tap + reach, stride, axis) for tap in range(size)]

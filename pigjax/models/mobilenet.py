@@ -1,7 +1,6 @@
 """MobileNetV2 at width 1.0 (Sandler et al., 2018), which looks at each frame of a clip alone."""
 
 import functools
-import itertools
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from flax import nnx
 from pigjax.models.blocks import Classifier, ConvNorm, Factory, stage
 from pigjax.models.conv import he_normal
 from pigjax.models.norm import BatchNorm
+from pigjax.models.pool import places
 
 STEM_WIDTH, LAST_WIDTH = 32, 1280
 STAGES = (  # Expansion, width, blocks, stride.
@@ -30,18 +30,8 @@ def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     Nine shifted products fuse into one pass, where XLA's grouped convolution crawls on a CPU.
     They are summed in the kernel's dtype, and the result has that of `x`.
     """
-    products = map(jnp.multiply, _shifts(x, stride), kernel.reshape(-1, 9).T)
+    products = map(jnp.multiply, places(x, stride), kernel.reshape(-1, 9).T)
     return functools.reduce(jnp.add, products).astype(x.dtype)
-
-
-def _shifts(x: jax.Array, stride: int) -> list[jax.Array]:
-    """What each of the nine taps reads, row by row."""
-    height, width = x.shape[2:4]
-    x = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)])
-    return [
-        x[:, :, row : row + height : stride, column : column + width : stride]
-        for row, column in itertools.product(range(3), repeat=2)
-    ]
 
 
 def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, tuple]:
@@ -53,7 +43,7 @@ def _backward(stride: int, saved: tuple, dy: jax.Array) -> tuple[jax.Array, jax.
     x, kernel = saved
     gaps = [(0, (size - 1) % stride, stride - 1) for size in x.shape[2:4]]
     spread = jax.lax.pad(dy, jnp.zeros((), dy.dtype), [(0, 0, 0), (0, 0, 0), *gaps, (0, 0, 0)])
-    products = [shift * dy.astype(kernel.dtype) for shift in _shifts(x, stride)]
+    products = [shift * dy.astype(kernel.dtype) for shift in places(x, stride)]
     taps = jax.lax.reduce(products, [0.0] * 9, lambda p, q: list(map(jnp.add, p, q)), (0, 1, 2, 3))
     return depthwise(spread, kernel[:, ::-1, ::-1], 1), jnp.stack(taps, 1).reshape(kernel.shape)
 

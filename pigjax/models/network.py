@@ -18,11 +18,10 @@ from pigjax.models import pretrained
 from pigjax.models.catalogue import MODELS
 from pigjax.models.flops import counting
 from pigjax.models.norm import Replicas
-
-Tree = pretrained.Tree
+from pigjax.models.tensors import Tree
 
 STUDENTS = ("student1", "student2")
-CHANNELS = {"rgb": slice(0, 3), "flow": slice(3, None)}  # Of the clips.
+CHANNELS = {"rgb": (0, 3), "flow": (3, None)}  # Where each stream's start and stop in the clips.
 
 
 class Weights(NamedTuple):
@@ -98,7 +97,7 @@ class Network:
         models = self._merge(weights)
         for model in models.values():
             model.eval()
-        return self._run(models, clips, 0, regions)
+        return self._run(models, clips, None, regions)
 
     def training_logits(
         self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
@@ -123,7 +122,7 @@ class Network:
         return self.students[STUDENTS.index(student)]
 
     def _arguments(self, student: str, stream: str) -> tuple[str, int, int, float]:
-        inputs = len(range(self.channels)[CHANNELS[stream]])
+        inputs = len(range(self.channels)[slice(*CHANNELS[stream])])
         return self._model_name(student), inputs, self.classes, self.dropout
 
     def _key(self, seed: int | jax.Array, student: str, stream: str) -> jax.Array:
@@ -142,11 +141,15 @@ class Network:
         self,
         models: dict[tuple[str, str], Any],
         clips: jax.Array,
-        seed: int | jax.Array,
+        seed: int | jax.Array | None,
         regions: jax.Array | None = None,
     ) -> jax.Array:
         logits = [
-            model(clips[..., CHANNELS[stream]], self._key(seed, student, stream), regions)
+            model(
+                jax.lax.slice_in_dim(clips, *CHANNELS[stream], axis=-1),
+                None if seed is None else self._key(seed, student, stream),
+                regions,
+            )
             for (student, stream), model in models.items()
         ]
         heads = (len(self.students), len(self.streams), self.classes)

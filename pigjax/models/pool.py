@@ -15,18 +15,31 @@ def max_pool(x: jax.Array) -> jax.Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _max_pool(x: jax.Array, size: tuple[int, int]) -> jax.Array:
-    return _forward(x, size)[0]
+    return functools.reduce(jnp.maximum, places(x, 2, -jnp.inf))
+
+
+def places(x: jax.Array, stride: int, edge: float = 0.0) -> list[jax.Array]:
+    """What each place of a sliding 3x3 window reads of [B, T, H, W, C], row by row."""
+    height, width = x.shape[2:4]
+    x = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=edge)
+    return [
+        box(x, (row, column), (height, width), stride)
+        for row, column in itertools.product(range(3), repeat=2)
+    ]
+
+
+def box(x: jax.Array, corner: tuple[int, int], size: tuple[int, int], stride: int) -> jax.Array:
+    """A box of every frame. Python's slices would become gathers in an export."""
+    for axis, start, length in zip((2, 3), corner, size, strict=True):
+        x = jax.lax.slice_in_dim(x, start, start + length, stride, axis)
+    return x
 
 
 def _forward(x: jax.Array, size: tuple[int, int]) -> tuple[jax.Array, jax.Array]:
     """Each window's maximum, and the first of its nine places that holds it."""
-    x = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-jnp.inf)
-    places = [
-        x[:, :, row : row + size[0] : 2, column : column + size[1] : 2]
-        for row, column in itertools.product(range(3), repeat=2)
-    ]
-    best, winner = places[0], jnp.zeros(places[0].shape, jnp.int8)
-    for place, value in enumerate(places[1:], start=1):
+    best, *others = places(x, 2, -jnp.inf)
+    winner = jnp.zeros(best.shape, jnp.int8)
+    for place, value in enumerate(others, start=1):
         best, winner = jnp.maximum(value, best), jnp.where(value > best, place, winner)
     return best, winner
 

@@ -2,15 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
 from pigjax.errors import UserError
 from pigjax.models import vgg
-
-Tree = Any  # Nested dicts of arrays, keyed as the model's modules are.
+from pigjax.models.tensors import TensorError, Tree, by_name, check_tensors, read_tensors
 
 REPOSITORIES = {
     "resnet18": "timm/resnet18.a1_in1k",
@@ -74,39 +72,21 @@ def load(
 
     The head stays as it is, unless `with_head` asks for that of the 1,000 ImageNet classes.
     """
-    file = locate(name, source)
-
-    def refusal(cause: str) -> UserError:
-        return UserError(f"{file} does not hold the weights of {name}: {cause}. {_way_out(name)}")
-
-    import safetensors.numpy
-
+    file, fresh = locate(name, source), by_name((params, stats))
+    keys = {path: _published_name(name, path) for path in fresh}
+    taken = [path for path in fresh if with_head or not path.startswith("head.")]
+    shapes = {keys[path]: _published_shape(keys[path], fresh[path].shape) for path in taken}
     try:
-        tensors = safetensors.numpy.load_file(file)
-    except (safetensors.SafetensorError, OSError, TypeError) as error:
-        raise refusal(f"it is cut short, damaged or unreadable ({error})") from error
-
-    leaves, structure = jax.tree.flatten_with_path((params, stats))
-    paths = [jax.tree_util.keystr(path[1:], simple=True, separator=".") for path, _ in leaves]
-    keys = [_published_name(name, path) for path in paths]
-    found = {key for key in tensors if not key.endswith(".num_batches_tracked")}
-    for problem, names in (("lacks", set(keys) - found), ("has a surplus", found - set(keys))):
-        if names:
-            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            raise refusal(f"it {problem} tensor {min(names)}{more}")
-
-    filled = []
-    for path, key, (_, fresh) in zip(paths, keys, leaves, strict=True):
-        if path.startswith("head.") and not with_head:
-            filled.append(np.asarray(fresh))
-            continue
-        tensor, shape = tensors[key], _published_shape(key, fresh.shape)
-        if tensor.shape != shape:
-            raise refusal(f"{key} has shape {tensor.shape}, not {shape}")
-        if not np.isfinite(tensor).all():
-            raise refusal(f"{key} holds values that are not finite")
-        filled.append(_converted(tensor.astype(np.float32, copy=False), fresh.shape))
-    return jax.tree.unflatten(structure, filled)
+        tensors = {k: v for k, v in read_tensors(file).items() if "num_batches_tracked" not in k}
+        check_tensors(tensors, dict.fromkeys(keys.values()) | shapes)
+    except TensorError as error:
+        raise UserError(
+            f"{file} does not hold the weights of {name}: {error}. {_way_out(name)}"
+        ) from error
+    for path in taken:
+        tensor = tensors[keys[path]].astype(np.float32, copy=False)
+        fresh[path] = _converted(tensor, fresh[path].shape)
+    return jax.tree.unflatten(jax.tree.structure((params, stats)), map(np.asarray, fresh.values()))
 
 
 FIRST_KERNELS = ("conv1.weight", "conv_stem.weight", "features.0.weight")

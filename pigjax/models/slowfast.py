@@ -62,7 +62,8 @@ class SlowFast(Classifier):
         super().__init__(shape.slow[-1] + shape.fast[-1], classes, dropout=dropout, rngs=rngs)
 
     def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
-        slow, fast = self.slow_stem(clips[:, ::SLOWDOWN]), self.fast_stem(clips)
+        slow = self.slow_stem(jax.lax.slice_in_dim(clips, 0, None, SLOWDOWN, axis=1))
+        fast = self.fast_stem(clips)
         for level in self.levels:
             slow, fast = level(slow, fast)
         return [slow, fast]

@@ -11,6 +11,7 @@ from flax import nnx
 from pigjax.errors import require
 from pigjax.models.blocks import Classifier, Factory
 from pigjax.models.conv import Conv, he_normal
+from pigjax.models.pool import box
 
 STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # Width and convolutions.
 WINDOW = 7  # The side of the map that fc6 reads, which is what 224 pixels leave.
@@ -58,7 +59,7 @@ def _windows(size: int, side: int) -> np.ndarray:
 def _halved(x: jax.Array) -> jax.Array:
     """2x2 max pooling, which drops an odd last row or column."""
     height, width = x.shape[2] // 2, x.shape[3] // 2
-    x = x[:, :, : 2 * height, : 2 * width]
+    x = box(x, (0, 0), (2 * height, 2 * width), stride=1)
     return x.reshape(*x.shape[:2], height, 2, width, 2, -1).max((3, 5))
 
 

@@ -1,4 +1,4 @@
-"""Orbax checkpoints of a run and of its finished model. Each appears whole or not at all."""
+"""Orbax checkpoints of a run in training. Each appears whole or not at all."""
 
 import glob
 from pathlib import Path
@@ -9,7 +9,7 @@ import orbax.checkpoint as ocp
 
 from pigjax.devices import placed
 from pigjax.errors import UserError
-from pigjax.models.network import Tree, Weights
+from pigjax.models.network import Tree
 from pigjax.storage.description import Description
 
 
@@ -30,60 +30,42 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def save(self, step: int, arrays: Tree, history: dict[str, Any]) -> None:
-        items = _items(arrays, self._description) | {"history": ocp.args.JsonSave(history)}
-        self._manager.save(step, args=ocp.args.Composite(**items), force=True)
+        items = ocp.args.Composite(
+            arrays=ocp.args.PyTreeSave(arrays),
+            description=ocp.args.JsonSave(self._description.to_json()),
+            history=ocp.args.JsonSave(history),
+        )
+        self._manager.save(step, args=items, force=True)
 
     def restore(
         self, step: int, shapes: Tree, sharding: jax.sharding.Sharding
     ) -> tuple[Tree, dict[str, Any]]:
         """The arrays, on whichever devices there are now, and the history."""
         folder = self._folder / str(step)
-        return read_arrays(folder, shapes, sharding), _read_json(folder, "history")
+        return _read_arrays(folder, shapes, sharding), _read(
+            folder, "history", ocp.args.JsonRestore()
+        )
 
     def close(self) -> None:
         self._manager.close()
 
 
-def write_model(folder: Path, weights: Weights, description: Description) -> None:
-    with _checkpointer(folder) as checkpointer:
-        checkpointer.save(folder, ocp.args.Composite(**_items(weights, description)))
-
-
-def read_description(folder: Path) -> Description:
-    return Description.from_json(_read_json(folder, "description"), folder)
-
-
-def read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Tree:
+def _read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Tree:
     """Exactly the arrays of `shapes`: one missing, extra or of another shape is an error."""
     wanted = placed(shapes, sharding)
     strictly = ocp.checkpoint_utils.construct_restore_args(wanted)
     return _read(folder, "arrays", ocp.args.PyTreeRestore(wanted, strictly))
 
 
-def _items(arrays: Tree, description: Description) -> dict[str, ocp.args.CheckpointArgs]:
-    return {
-        "arrays": ocp.args.PyTreeSave(arrays),
-        "description": ocp.args.JsonSave(description.to_json()),
-    }
-
-
-def _read_json(folder: Path, item: str) -> dict[str, Any]:
-    return _read(folder, item, ocp.args.JsonRestore())
-
-
 def _read(folder: Path, item: str, args: ocp.args.CheckpointArgs) -> Any:
     try:
-        with _checkpointer(folder) as checkpointer:
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler(**_handlers(folder))) as checkpointer:
             return checkpointer.restore(folder, ocp.args.Composite(**{item: args}))[item]
     except jax.errors.JaxRuntimeError:
         raise  # The device's fault, not the files'.
     except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
         cause = str(error).splitlines()[0][:300]
         raise UserError(f"{folder} is damaged and cannot be read: {cause}") from error
-
-
-def _checkpointer(folder: Path) -> ocp.Checkpointer:
-    return ocp.Checkpointer(ocp.CompositeCheckpointHandler(**_handlers(folder)))
 
 
 def _handlers(folder: Path) -> dict[str, ocp.CheckpointHandler]:

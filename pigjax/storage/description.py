@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pigjax.data.flow import MAX_SPEED
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.errors import UserError, require
 from pigjax.models.network import Network
@@ -46,19 +47,42 @@ class Description:
         return Network(self.students, len(self.classes), self.streams, channels, dropout)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        """With `input`, which spells out for other programs what pigjax derives."""
+        view = self.preprocessing
+        motion = {"method": "DIS, fast preset", "max_speed": MAX_SPEED} if view.flow_stack else None
+        derived = {
+            "shape": view.test_shape,
+            "window_s": view.frames / view.frame_rate,
+            "flow": motion,
+        }
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self), "input": derived}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], source: Path) -> "Description":
+        """Anything missing or of the wrong kind is a KeyError, TypeError or ValueError."""
         check_version(stored, source)
         fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
-        fields["preprocessing"] = Preprocessing(**stored["preprocessing"])
-        return cls(**fields)
+        try:
+            fields["preprocessing"] = Preprocessing(**stored["preprocessing"])
+            description = cls(**fields)
+            description.network()
+        except UserError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        classes, weights = description.classes, description.stream_weights
+        if len({name for name in classes if isinstance(name, str)}) < len(classes):
+            raise ValueError("its classes are not different names")
+        if (
+            len(weights) != len(description.streams)
+            or min(weights) < 0
+            or abs(sum(weights) - 1) > 1e-6
+        ):
+            raise ValueError("its stream_weights are not a share for each stream")
+        return description
 
 
 def check_version(stored: dict[str, Any], source: Path) -> None:
     if (version := stored["format_version"]) != FORMAT_VERSION:
         raise UserError(
-            f"{source} has format version {version}, and this pigjax reads version "
+            f"{source} has format version {version!r}, and this pigjax reads version "
             f"{FORMAT_VERSION}. Upgrade pigjax."
         )

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from tensorboardX import SummaryWriter
 
 from pigjax.data.clips import first_few
 from pigjax.errors import UserError
 from pigjax.storage.description import FORMAT_VERSION, check_version
+from pigjax.storage.files import clear_scratch, write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,11 +88,14 @@ class RunFolder:
                     f"{self.path} holds another run, which is left as it is: "
                     f"{'; '.join(differences)}. Give another --workdir."
                 )
+            clear_scratch(self.path)
             yield
 
     @contextlib.contextmanager
     def scalars(self) -> Iterator[Callable[[dict[str, float]], None]]:
         """Starts the TensorBoard log afresh, and gives a function that adds an epoch's row."""
+        from tensorboardX import SummaryWriter  # Slow to import, and prediction logs nothing.
+
         shutil.rmtree(self.tensorboard, ignore_errors=True)  # It may be ahead of the checkpoint.
         with SummaryWriter(str(self.tensorboard), flush_secs=10) as writer:
 
@@ -120,16 +123,3 @@ class RunFolder:
             return Identity(stored["settings"], stored["clips"])
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.identity} is damaged, or not from pigjax: {error!r}") from None
-
-
-@contextlib.contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Gives a place to write a file, which then appears at `path` all at once."""
-    partial = path.with_name(f".{path.name}.partial")
-    yield partial
-    partial.replace(path)
-
-
-def write_json(value: object, path: Path) -> None:
-    with whole(path) as partial:
-        partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n")

@@ -25,6 +25,7 @@ from pigjax.storage.run import RunFolder
 from pigjax.training.history import History
 from pigjax.training.loop import fit
 from pigjax.training.recipe import Recipe
+from pigjax.training.start import Start
 from pigjax.training.step import Step
 from pigjax.training.trainer import Trainer, trainer_for
 
@@ -38,7 +39,7 @@ class Job:
     recipe: Recipe
     dropout: float
     seed: int
-    source: str  # Of the starting weights, as `Network.initialise` takes it.
+    start: Start
     precision: str
     feeding: str  # Whether training frames stay on the devices: one of `FEEDS`.
     device_count: int | None = None
@@ -47,6 +48,7 @@ class Job:
         require(self.feeding in FEEDS, "data.feed", self.feeding, " or ".join(FEEDS))
         check_precision(self.precision)
         self.description.network(self.dropout)  # It checks the models' names.
+        self.start.check(self.description)
 
     @functools.cached_property
     def network(self) -> Network:
@@ -113,7 +115,7 @@ class Job:
                 trainer,
                 self.recipe,
                 feed,
-                source=self.source,
+                start=lambda: self.start.weights(self.description, self.seed),
                 validate=validate if len(labels) else None,
                 checkpoints=checkpoints,
                 write_scalars=write,

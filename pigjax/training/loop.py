@@ -29,19 +29,16 @@ def fit(
     recipe: Recipe,
     feed: Feed,
     *,
-    source: str,
+    start: Callable[[], Weights],
     validate: Callable[[Weights], Validation] | None,
     checkpoints: Checkpoints,
     write_scalars: Callable[[Row], None],
     after_step: Callable[[int], None],
 ) -> tuple[Weights, History]:
-    """Trains on from the latest checkpoint, and returns the weights that validated best.
-
-    With no checkpoint it starts from `source`, as `Network.initialise` takes it.
-    """
+    """Trains on from the latest checkpoint, or from `start`, to the weights that validate best."""
     per_epoch, steps = recipe.steps_per_epoch(len(feed.records)), recipe.steps(len(feed.records))
     schedule = recipe.rates(steps)
-    done, state, best, history = _resume(trainer, checkpoints, feed.seed, source)
+    done, state, best, history = _resume(trainer, checkpoints, start)
     state = trainer.scatter(state)
     for row in history.epochs:
         write_scalars(row)
@@ -95,12 +92,12 @@ def _has_passed(moment: float) -> bool:
 
 
 def _resume(
-    trainer: Trainer, checkpoints: Checkpoints, seed: int, source: str
+    trainer: Trainer, checkpoints: Checkpoints, start: Callable[[], Weights]
 ) -> tuple[int, State, Weights, History]:
     """The steps done, the state after them, the best weights so far and the history."""
     network, step = trainer.step.network, checkpoints.latest_step()
     if step is None:
-        state = trainer.start(network.initialise(seed, source))
+        state = trainer.start(start())
         return 0, state, _copy(state.weights, trainer.devices), History()
     log.info("Resuming after step %d.", step)
     shapes = {"latest": trainer.state_shapes, "best": network.shapes}

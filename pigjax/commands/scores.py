@@ -1,0 +1,37 @@
+"""What the command line says of a run's or an evaluation's result."""
+
+from typing import TYPE_CHECKING, Any
+
+from pigjax.data.clips import TESTED_SPLITS
+from pigjax.progress import log
+
+if TYPE_CHECKING:
+    from pigjax.reports.result_files import Result
+
+
+def print_scores(result: "Result") -> None:
+    data = result.metrics["data"]
+    for split in (*TESTED_SPLITS, "unseen"):
+        if split in result.metrics:
+            print(_headline(split, result.metrics[split], data["synthetic"]))
+            for number, student in enumerate(result.metrics[split].get("students", ()), start=1):
+                parts = (*student["stream_weights"], "fused")
+                top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
+                print(f"  student {number} ({student['model']}): {top1s}")
+    print(f"Report: {result.workdir / 'report.html'}")
+
+
+def status_of(result: "Result") -> int:
+    unreadable = result.metrics["data"]["unreadable"]
+    if unreadable:
+        log.warning("Unreadable clips were left out: %d. See the report.", len(unreadable))
+    return 1 if unreadable else 0
+
+
+def _headline(split: str, scores: dict[str, Any], synthetic: bool) -> str:
+    low, high = scores["top1_interval"]
+    return (
+        f"{split}, {scores['clips']} {'synthetic ' * synthetic}clips: "
+        f"top-1 {scores['top1']:.1%} (95% interval {low:.1%} to {high:.1%}), "
+        f"views accuracy {scores['views_accuracy']:.1%}, macro-F1 {scores['macro_f1']:.3f}"
+    )

@@ -1,0 +1,33 @@
+"""The three files that a run and an evaluation each leave."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pigjax.formats.tables import write_csv
+from pigjax.reports import run_page
+from pigjax.storage.files import whole, write_json
+from pigjax.storage.run import RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    workdir: Path
+    metrics: dict[str, Any]  # As in its metrics.json.
+
+
+def write_results(
+    folder: RunFolder,
+    summary: dict[str, Any],
+    predictions: pd.DataFrame,
+    frames_of: run_page.FramesOf,
+    history: pd.DataFrame | None = None,
+) -> None:
+    """predictions.csv, report.html and, last, metrics.json."""
+    page = run_page.render(summary, predictions, frames_of, history)
+    with whole(folder.predictions) as table_file, whole(folder.report) as page_file:
+        write_csv(predictions, table_file)
+        page_file.write_text(page, encoding="utf-8", errors="backslashreplace")
+    write_json(summary, folder.metrics)
