@@ -6,22 +6,26 @@ The paper reports 97.63% top-1 on PBVD-5, which is not published. The `small` pr
 network for a laptop; with no data.path, it trains on synthetic clips as a demonstration.
 """
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
 from pigjax.configs.common import common_config
+from pigjax.models.catalogue import ONE_PATHWAY, VIEWS
 
 
 def get_config(preset: str = "paper") -> ConfigDict:
     config = common_config("pmbscn", preset)
     data, model, train, test = config.data, config.model, config.train, config.test
 
-    data.frames = 32  # A window of 2.56 s.
-    data.crop_at_test = False  # The paper tests on squares of 240.
-    data.mean = (0.45, 0.45, 0.45)
-    data.std = (0.225, 0.225, 0.225)
-
-    model.name = "pmbscn34"
+    model.name = "pmbscn34"  # `pigjax models` lists the others, and the paper's baselines.
     model.dropout = 0.5
+
+    data.frames = _by_model(model, 32, ONE_PATHWAY.frames)
+    data.frame_rate = _by_model(model, 12.5, 6.25)  # A window of 2.56 s.
+    if preset == "paper":
+        data.crop_size = _by_model(model, 224, ONE_PATHWAY.side)
+    data.crop_at_test = False  # The paper tests on squares of 240.
+    data.mean = (0.45, 0.45, 0.45)  # For a random start. Trained weights bring their own.
+    data.std = (0.225, 0.225, 0.225)
 
     train.epochs = 300
     train.batch_size = 8
@@ -40,3 +44,12 @@ def get_config(preset: str = "paper") -> ConfigDict:
         model.name, model.dropout = "pmbscn_small", 0.2
         train.epochs, train.learning_rate, train.validate_every = 14, 0.03, 1
     return config.lock()
+
+
+def _by_model(model: ConfigDict, usual: float, one_pathway: float) -> FieldReference:
+    """A default that follows `model.name`. ml_collections has no public way to apply a function."""
+    return FieldReference(usual)._apply_op(_chosen, model.get_ref("name"), one_pathway)
+
+
+def _chosen(usual: float, name: str, one_pathway: float) -> float:
+    return one_pathway if VIEWS.get(name) == ONE_PATHWAY else usual

@@ -19,7 +19,7 @@ def get_config(preset: str = "paper") -> ConfigDict:
     data.frames = 1
     data.flow_stack = 1  # Flow fields that the flow stream sees at once.
     data.crop_at_test = True
-    data.mean = (0.485, 0.456, 0.406)
+    data.mean = (0.485, 0.456, 0.406)  # For a random start. Trained weights bring their own.
     data.std = (0.229, 0.224, 0.225)
 
     model.name = "resnet50"  # Student 1: resnet18, resnet34, resnet50, mobilenetv2 or vgg16.

@@ -14,7 +14,8 @@ from pigjax.storage.description import Description
 
 
 def check_supported(description: Description) -> None:
-    known = [*slowfast.ARCHITECTURES] if description.method == "pmbscn" else [*resnet.ARCHITECTURES]
+    pmbscns = [name for name in slowfast.ARCHITECTURES if name.startswith("pmbscn")]
+    known = pmbscns if description.method == "pmbscn" else [*resnet.ARCHITECTURES]
     for name in description.students:
         require(name in known, "The model", name, f"one of {', '.join(known)} for the PyTorch peer")
     frames = description.preprocessing.frames

@@ -1,7 +1,8 @@
 """Pig behaviour recognition from video.
 
 `pigjax.train(config, workdir)` trains and tests a model, and `pigjax.load(workdir)` opens it.
-`pigjax.evaluate` scores it on other clips, and `pigjax.export` packs it for use elsewhere.
+`pigjax.evaluate` scores it on other clips, `pigjax.explain` draws what it sees in one, and
+`pigjax.export` packs it for use elsewhere.
 """
 
 import pkgutil
@@ -9,17 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pigjax.evaluation import evaluate
+    from pigjax.explanation import explain
     from pigjax.inference.classifier import load
     from pigjax.inference.export import export
     from pigjax.workflows import train
 
-__all__ = ["evaluate", "export", "load", "train"]
+__all__ = ["evaluate", "explain", "export", "load", "train"]
 
 # Lets an editable install find `pigjax.configs` and `pigjax.datasets` from inside the checkout.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 _HOMES = {
     "evaluate": "pigjax.evaluation",
+    "explain": "pigjax.explanation",
     "export": "pigjax.inference.export",
     "load": "pigjax.inference.classifier",
     "train": "pigjax.workflows",

@@ -15,6 +15,10 @@ class DoesNotFitError(UserError):
         return "Out of memory: {}. {}.".format(*self.args)
 
 
+class DivergenceError(UserError):
+    """Training met numbers that are not finite."""
+
+
 def require(holds: bool, setting: str, value: object, rule: str) -> None:
     """Refuses a setting's value unless it keeps its rule."""
     if not holds:

@@ -5,6 +5,8 @@ usage: pigjax [train] --config=FILE[:PRESET] [--workdir=DIR] [--config.KEY=VALUE
        pigjax evaluate MODEL DATA --out=DIR [--unseen]
        pigjax predict MODEL VIDEO... [--json | --csv[=FILE]]
        pigjax export MODEL --out=DIR [--format=safetensors|stablehlo|onnx]
+       pigjax explain MODEL VIDEO --out=DIR [--label=CLASS] [--stage=NAME]
+       pigjax models [--classes=N] [--json]
        pigjax benchmark --config=FILE[:PRESET] [--batch-sizes=LIST] [--out=FILE] [--json]
        pigjax compare FILE... [--figure=FILE] [--csv=FILE]
 
@@ -13,6 +15,8 @@ usage: pigjax [train] --config=FILE[:PRESET] [--workdir=DIR] [--config.KEY=VALUE
   evaluate  Score a run or an export on labelled clips.
   predict   Label videos, or folders of them.
   export    Write a model as a self-contained folder.
+  explain   Draw feature maps, and where in a video the model finds its answer.
+  models    List the networks, with their parameters and FLOPs.
   benchmark Time the training step, whole training and prediction.
   compare   Merge benchmark results from several machines into a table and a chart.
 
@@ -29,7 +33,17 @@ from collections.abc import Callable, Sequence
 
 from pigjax.errors import UserError
 
-VERBS = ("train", "inspect", "evaluate", "predict", "export", "benchmark", "compare")
+VERBS = (
+    "train",
+    "inspect",
+    "evaluate",
+    "predict",
+    "export",
+    "explain",
+    "models",
+    "benchmark",
+    "compare",
+)
 Program = Callable[[Sequence[str]], int]  # From a command line to its exit status.
 
 

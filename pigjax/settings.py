@@ -16,6 +16,7 @@ from pigjax.data.preprocessing import Preprocessing
 from pigjax.devices import default_cache
 from pigjax.errors import UserError, require
 from pigjax.inference import fusion
+from pigjax.models.network import Network
 from pigjax.storage.description import Description
 from pigjax.training.job import Job
 from pigjax.training.recipe import Recipe
@@ -57,13 +58,14 @@ def preprocessing(config: ConfigDict) -> Preprocessing:
     if "flow" in _streams(config):
         flow_stack = data.flow_stack
         require(1 <= flow_stack <= 64, "data.flow_stack", flow_stack, "from 1 to 64")
+    mean, std = start(config).normalisation(_students(config)) or (data.mean, data.std)
     return Preprocessing(
         data.frames,
         data.frame_rate,
         data.short_side,
         data.crop_size,
-        data.mean,
-        data.std,
+        mean,
+        std,
         flow_stack,
         data.crop_at_test,
     )
@@ -101,7 +103,9 @@ def start(config: ConfigDict) -> Start:
 
 def _students(config: ConfigDict) -> list[str]:
     name, peer = config.model.name, config.model.get("peer", "none")
-    return {"none": [name], "twin": [name, name]}.get(peer.lower(), [name, peer])
+    students = {"none": [name], "twin": [name, name]}.get(peer.lower(), [name, peer])
+    Network(students, classes=0)  # It checks the names, before any weights are sought for them.
+    return students
 
 
 def _streams(config: ConfigDict) -> list[str]:

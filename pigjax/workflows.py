@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import importlib
 import json
-import os
 import pkgutil
 import tempfile
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from pigjax.data.splits import split_counts
 from pigjax.devices import cache_compilations, naming_exhaustion
 from pigjax.errors import UserError, require
 from pigjax.formats.tables import write_csv
+from pigjax.formats.video_file import PathLike
 from pigjax.models.network import Weights
 from pigjax.progress import log
 from pigjax.reports.result_files import Result
@@ -37,10 +37,12 @@ from pigjax.training.start import Start
 STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
 
 
-def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> Result:
+def train(
+    config: ConfigDict, workdir: PathLike | None = None, *, under: PathLike = "runs"
+) -> Result:
     """Prepares the data, trains and tests. Called again, it goes on from where it stopped.
 
-    With no `workdir`, the run gets a folder under runs/ that is named for its settings and data.
+    With no `workdir`, the run gets a folder `under` there, named for its settings and data.
     """
     hosts.on_each(lambda: settings.check(config))
     cache_compilations(settings.cache_dir(config) / "compiled")
@@ -50,8 +52,8 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str] | None = None) -> 
         description = job.description
         log.info("%s: %s parameters.", description.title, f"{job.network.parameters:,}")
         identity = Identity(settings.decisive(config), dataset.contents)
-        name = f"runs/{description.title}-{dataset.title}-{identity.digest}"
-        run = RunFolder(Path(workdir or name))
+        name = f"{description.title}-{dataset.title}-{identity.digest}"
+        run = RunFolder(Path(workdir or Path(under, name)))
         if len(set(hosts.from_each(lambda: f"{identity.digest} {run.path}"))) > 1:
             raise UserError("The processes differ in their settings, clips or run folder.")
         hosts.on_lead(lambda: stack.enter_context(run.claim(identity)))

@@ -58,6 +58,11 @@ def describe_loss(spans: Iterable[tuple[float, float]]) -> str:
     return "no picture from " + first_few(f"{start:.2f} to {stop:.2f} s" for start, stop in spans)
 
 
+def warn_of_loss(clip: Clip, spans: Sequence[tuple[float, float]]) -> None:
+    if spans:
+        log.warning("%s is damaged: %s.", clip, describe_loss(spans))
+
+
 def warn_of_faults(faults: Mapping[str, Any]) -> None:
     """Names the `unreadable` and the `damaged` clips."""
     for fault, consequence in (("unreadable", "left out"), ("damaged", "used in part")):

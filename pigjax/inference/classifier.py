@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pigjax.data.clips import Clip, describe_loss
+from pigjax.data.clips import Clip, warn_of_loss
 from pigjax.data.decoding import decode_clips, decode_frames
-from pigjax.data.records import Records
+from pigjax.data.records import Record, Records
 from pigjax.data.sources import list_videos
 from pigjax.devices import Devices, cache_compilations, default_cache, naming_exhaustion
 from pigjax.errors import require
@@ -22,7 +22,7 @@ from pigjax.inference.fusion import Fusion
 from pigjax.inference.scorer import Scorer
 from pigjax.inference.views import Viewing, Views
 from pigjax.models.network import Weights
-from pigjax.progress import Progress, log
+from pigjax.progress import Progress
 from pigjax.storage.description import Description
 from pigjax.storage.model import StoredModel
 
@@ -78,7 +78,7 @@ class Classifier:
         """
         if not isinstance(video, str | os.PathLike):
             record = decode_frames(video, self.description.preprocessing.sampling(fps)).record
-            return self._prediction(self.score([record])[0])
+            return self.predict_record(record)
         [(_, result)] = self._predictions([Clip(Path(video).expanduser(), str(video), "")], fps)
         if isinstance(result, VideoError):
             raise result
@@ -90,6 +90,9 @@ class Classifier:
         """Labels videos, and those in folders, in order. An unreadable one gives its error."""
         paths = [paths] if isinstance(paths, str | os.PathLike) else paths
         return self._predictions([clip for path in paths for clip in list_videos(Path(path))], fps)
+
+    def predict_record(self, record: Record) -> Prediction:
+        return self._prediction(self.score([record])[0])
 
     def score_all(self, records: Records) -> np.ndarray:
         """Each test view's class probabilities: [clips, views, students, streams, classes]."""
@@ -131,8 +134,7 @@ class Classifier:
             if isinstance(result, VideoError):
                 yield clip.name, result
                 continue
-            if result.lost:
-                log.warning("%s is damaged: %s.", clip, describe_loss(result.lost))
+            warn_of_loss(clip, result.lost)
             yield clip.name, self._prediction(result.views)
 
     def _prediction(self, views: np.ndarray) -> Prediction:

@@ -43,3 +43,21 @@ def choose(
     fusions = [Fusion(n, mix) for mix in mixes for n in students or range(student_count)]
     scored = [(fusion, validation_scores(fusion(by_clip), labels)) for fusion in fusions]
     return min(scored, key=lambda pair: pair[1].rank)
+
+
+def validation_row(
+    probabilities: np.ndarray, labels: np.ndarray, streams: Sequence[str]
+) -> dict[str, float]:
+    """The best fusion's loss and top-1 and, where there are several, each student's by stream."""
+    parts = {"validation": choose(probabilities, labels)[1]}
+    students = range(probabilities.shape[2])
+    for student in students if len(students) * len(streams) > 1 else ():
+        for number, stream in enumerate(streams):
+            own = probabilities[:, :, student, number]
+            parts[f"student{student + 1}_{stream}"] = validation_scores(own, labels)
+        parts[f"student{student + 1}_fused"] = choose(probabilities, labels, [student])[1]
+    return {
+        f"{part}_{measure}": value
+        for part, scores in parts.items()
+        for measure, value in scores._asdict().items()
+    }

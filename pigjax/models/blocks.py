@@ -1,7 +1,7 @@
 """The parts that the networks share. Activations are [B, T, H, W, C]."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,12 @@ from pigjax.models.pool import max_pool
 
 # (input channels, classes, *, dropout, rngs) to a `Classifier`.
 Factory = Callable[..., nnx.Module]
+# It is shown each stage's output by name, and returns what the model goes on with.
+Tap = Callable[[str, jax.Array], jax.Array]
+
+
+def untapped(stage: str, x: jax.Array) -> jax.Array:
+    return x
 
 
 class ConvNorm(nnx.Module):
@@ -57,7 +63,7 @@ class Block(nnx.Module):
         self.first = ConvNorm(inputs, width, (taps, 3, 3), strides, rngs=rngs)
         # A zero scale starts the block as its shortcut alone.
         self.second = ConvNorm(width, width, (1, 3, 3), scale=0.0, rngs=rngs)
-        self.shortcut = _projection(inputs, width, strides, rngs=rngs)
+        self.shortcut = projection(inputs, width, strides, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.second(self.first(x), shortcut=_projected(x, self.shortcut))
@@ -71,21 +77,21 @@ class Bottleneck(nnx.Module):
         self.first = ConvNorm(inputs, narrow, (taps, 1, 1), rngs=rngs)
         self.second = ConvNorm(narrow, narrow, (1, 3, 3), strides, rngs=rngs)
         self.third = ConvNorm(narrow, width, (1, 1, 1), scale=0.0, rngs=rngs)
-        self.shortcut = _projection(inputs, width, strides, rngs=rngs)
+        self.shortcut = projection(inputs, width, strides, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.third(self.second(self.first(x)), shortcut=_projected(x, self.shortcut))
 
 
-def _projection(inputs: int, width: int, strides: Triple, *, rngs: nnx.Rngs) -> ConvNorm | None:
+def projection(inputs: int, width: int, strides: Triple, *, rngs: nnx.Rngs) -> ConvNorm | None:
     """What brings a block's input to the shape of its output, where the two differ."""
     if inputs == width and strides == (1, 1, 1):
         return None
     return ConvNorm(inputs, width, (1, 1, 1), strides, rngs=rngs)
 
 
-def _projected(x: jax.Array, projection: ConvNorm | None) -> jax.Array:
-    return x if projection is None else projection(x, relu=False)
+def _projected(x: jax.Array, shortcut: ConvNorm | None) -> jax.Array:
+    return x if shortcut is None else shortcut(x, relu=False)
 
 
 def stage(
@@ -105,6 +111,15 @@ def stage(
     )
 
 
+def through(
+    stages: Iterable[Callable], x: jax.Array, tap: Tap, name: str, first: int = 1
+) -> jax.Array:
+    """Runs stages in turn, and numbers their outputs from `first`."""
+    for number, layers in enumerate(stages, first):
+        x = tap(f"{name}{number}", layers(x))
+    return x
+
+
 class Classifier(nnx.Module):
     """How every model ends. Models compute in their clips' dtype; weights stay float32."""
 
@@ -113,18 +128,22 @@ class Classifier(nnx.Module):
         self.head = nnx.Linear(width, classes, kernel_init=nnx.initializers.normal(0.01), rngs=rngs)
 
     def __call__(
-        self, clips: jax.Array, key: jax.Array | None = None, regions: jax.Array | None = None
+        self,
+        clips: jax.Array,
+        key: jax.Array | None = None,
+        regions: jax.Array | None = None,
+        tap: Tap = untapped,
     ) -> jax.Array:
         """[B, T, H, W, C] to float32 logits, [B, classes]. Training needs the dropout key.
 
         `regions` [B, V, 3, 2] say where V views of each clip start and stop, as shares of its
         length, height and width. The logits are then theirs: [B, V, classes].
         """
-        pooled = [_mean_over(x, regions) for x in self.features(clips, key)]
+        pooled = [_mean_over(x, regions) for x in self.features(clips, key, tap)]
         return self.head(self.dropout(jnp.concatenate(pooled, axis=-1), rngs=key))
 
     @abc.abstractmethod
-    def features(self, clips: jax.Array, key: jax.Array | None) -> Sequence[jax.Array]:
+    def features(self, clips: jax.Array, key: jax.Array | None, tap: Tap) -> Sequence[jax.Array]:
         """The last maps, each [B, t, h, w, c], with `width` channels in all."""
 
 

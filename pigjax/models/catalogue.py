@@ -1,14 +1,29 @@
 """Every model, by the name that configs and stored runs know it by."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-from flax import nnx
+from pigjax.models import mobilenet, plain, resnet, slowfast, video_resnet
+from pigjax.models.blocks import Factory
 
-from pigjax.models import mobilenet, resnet, slowfast, vgg
 
-MODELS: dict[str, Callable[..., nnx.Module]] = {
-    **slowfast.MODELS,
-    **resnet.MODELS,
-    **mobilenet.MODELS,
-    **vgg.MODELS,
+class View(NamedTuple):
+    """What a model sees in its paper."""
+
+    frames: int
+    side: int
+
+
+TWO_PATHWAYS, ONE_PATHWAY, FRAME = View(32, 224), View(16, 112), View(1, 224)
+
+_FAMILIES = (
+    (slowfast.MODELS, TWO_PATHWAYS),
+    (video_resnet.MODELS, ONE_PATHWAY),
+    (plain.C3D_MODELS, ONE_PATHWAY),
+    (resnet.MODELS, FRAME),
+    (mobilenet.MODELS, FRAME),
+    (plain.VGG_MODELS, FRAME),
+)
+MODELS: dict[str, Factory] = {
+    name: make for models, _ in _FAMILIES for name, make in models.items()
 }
+VIEWS = {name: view for models, view in _FAMILIES for name in models}

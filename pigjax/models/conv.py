@@ -62,12 +62,12 @@ def choose_plan(
     outputs, rows, _, taps, _ = kernel
     on_cpu, is_stem = backend == "cpu", inputs <= 3
     if is_stem:
-        frames = 4 if taps > 1 else 1
+        frames = 4 if taps > 1 and outputs < 32 else 1
         pixels = 1 if on_cpu else 2 if taps > 1 else 4
     else:
         frames, pixels = 1, max((16 if on_cpu else 64) // outputs, 1)
     plan = Plan(_fitting(frames, length, strides[0]), _fitting(pixels, width, strides[2]))
-    if not on_cpu or (is_stem and taps > 1):
+    if not on_cpu or frames > 1:
         return plan
     # Winograd's form and XLA's own each rework the kernel, which pays only over many positions.
     reuse = math.prod(clips[:4]) / math.prod(strides) / outputs

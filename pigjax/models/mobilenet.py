@@ -1,26 +1,30 @@
-"""MobileNetV2 at width 1.0 (Sandler et al., 2018), which looks at each frame of a clip alone."""
+"""MobileNetV2 (Sandler et al., 2018), which looks at each frame of a clip alone."""
 
+import dataclasses
 import functools
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from pigjax.models.blocks import Classifier, ConvNorm, Factory, stage
+from pigjax.models.blocks import Classifier, ConvNorm, Factory, Tap, stage, through
 from pigjax.models.conv import he_normal
+from pigjax.models.minis import narrow, shallow, with_minis
 from pigjax.models.norm import BatchNorm
 from pigjax.models.pool import places
 
-STEM_WIDTH, LAST_WIDTH = 32, 1280
-STAGES = (  # Expansion, width, blocks, stride.
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-)
+EXPANSIONS, STRIDES = (1, 6, 6, 6, 6, 6, 6), (1, 2, 2, 2, 1, 2, 1)  # Of each stage.
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """Blocks in each stage, and the widths of the stem, the stages and the last convolution."""
+
+    depths: tuple[int, ...] = (1, 2, 3, 4, 3, 3, 1)
+    widths: tuple[int, ...] = (32, 16, 24, 32, 64, 96, 160, 320, 1280)
+
+    def mini(self) -> "Architecture":
+        return Architecture(shallow(self.depths), narrow(self.widths))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -90,23 +94,28 @@ class InvertedResidual(nnx.Module):
 class MobileNetV2(Classifier):
     """Seven stages of inverted residuals between two plain convolutions."""
 
-    def __init__(self, inputs: int, classes: int, *, dropout: float, rngs: nnx.Rngs) -> None:
-        self.stem = ConvNorm(inputs, STEM_WIDTH, (1, 3, 3), (1, 2, 2), rngs=rngs)
+    def __init__(
+        self, shape: Architecture, inputs: int, classes: int, *, dropout: float, rngs: nnx.Rngs
+    ) -> None:
+        before, *widths, last = shape.widths
+        self.stem = ConvNorm(inputs, before, (1, 3, 3), (1, 2, 2), rngs=rngs)
         self.stages: nnx.List[nnx.Sequential] = nnx.List()
-        before = STEM_WIDTH
-        for expansion, width, depth, stride in STAGES:
+        for expansion, width, depth, stride in zip(
+            EXPANSIONS, widths, shape.depths, STRIDES, strict=True
+        ):
             block = functools.partial(InvertedResidual, expansion=expansion)
             blocks = stage(before, width, depth, taps=1, stride=stride, block=block, rngs=rngs)
             self.stages.append(blocks)
             before = width
-        self.last = ConvNorm(before, LAST_WIDTH, (1, 1, 1), rngs=rngs)
-        super().__init__(LAST_WIDTH, classes, dropout=dropout, rngs=rngs)
+        self.last = ConvNorm(before, last, (1, 1, 1), rngs=rngs)
+        super().__init__(last, classes, dropout=dropout, rngs=rngs)
 
-    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
-        x = _capped(self.stem(clips))
-        for blocks in self.stages:
-            x = blocks(x)
-        return [_capped(self.last(x))]
+    def features(self, clips: jax.Array, key: jax.Array | None, tap: Tap) -> list[jax.Array]:
+        x = through(self.stages, _capped(self.stem(clips)), tap, "stage")
+        return [tap("last", _capped(self.last(x)))]
 
 
-MODELS: dict[str, Factory] = {"mobilenetv2": MobileNetV2}
+MODELS: dict[str, Factory] = {
+    name: functools.partial(MobileNetV2, shape)
+    for name, shape in with_minis({"mobilenetv2": Architecture()}).items()
+}

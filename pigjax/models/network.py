@@ -15,8 +15,11 @@ from flax import nnx
 
 from pigjax.errors import require
 from pigjax.models import pretrained
+from pigjax.models.blocks import Tap, untapped
 from pigjax.models.catalogue import MODELS
 from pigjax.models.flops import counting
+from pigjax.models.inflation import inflate
+from pigjax.models.minis import SUFFIX
 from pigjax.models.norm import Replicas
 from pigjax.models.tensors import Tree
 
@@ -41,7 +44,8 @@ class Network:
 
     def __post_init__(self) -> None:
         for setting, name in zip(("model.name", "model.peer"), self.students, strict=False):
-            require(name in MODELS, setting, name, f"one of {', '.join(MODELS)}")
+            known = ", ".join(model for model in MODELS if not model.endswith(SUFFIX))
+            require(name in MODELS, setting, name, f"one of {known}")
         streams = ",".join(self.streams)
         require(
             streams in ("rgb", "flow", "rgb,flow"),
@@ -79,25 +83,34 @@ class Network:
         """Random weights, or those of `source` under a random head, so that twins still differ."""
 
         def start(student: str, stream: str) -> Weights:
-            key = self._key(seed, student, stream)
-            weights = _weights_of(_create(*self._arguments(student, stream), key))
+            name, *sizes = arguments = self._arguments(student, stream)
+            weights = _weights_of(_create(*arguments, self._key(seed, student, stream)))
             if source == "random":
                 return weights
-            return Weights(*pretrained.load(self._model_name(student), source, *weights))
+            published = pretrained.locate(name, source)
+            if published.model == name:
+                return Weights(*pretrained.load(published, *weights))
+            donor = _weights_of(_without_arrays(published.model, *sizes))
+            return Weights(*inflate(pretrained.load(published, *donor), weights))
 
         return self._gather(start)
 
     def logits(
-        self, weights: Weights, clips: jax.Array, regions: jax.Array | None = None
+        self,
+        weights: Weights,
+        clips: jax.Array,
+        regions: jax.Array | None = None,
+        tap: Tap = untapped,
     ) -> jax.Array:
         """[B, T, H, W, C] to [B, students, streams, classes]; no clip affects another.
 
         With V `regions` of each clip, as a `Classifier` takes them, the logits are [B, V, ...].
+        `tap` knows stages by names such as "rgb/res5".
         """
         models = self._merge(weights)
         for model in models.values():
             model.eval()
-        return self._run(models, clips, None, regions)
+        return self._run(models, clips, None, regions, tap)
 
     def training_logits(
         self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
@@ -118,12 +131,9 @@ class Network:
             for stream in self.streams
         }
 
-    def _model_name(self, student: str) -> str:
-        return self.students[STUDENTS.index(student)]
-
     def _arguments(self, student: str, stream: str) -> tuple[str, int, int, float]:
         inputs = len(range(self.channels)[slice(*CHANNELS[stream])])
-        return self._model_name(student), inputs, self.classes, self.dropout
+        return self.students[STUDENTS.index(student)], inputs, self.classes, self.dropout
 
     def _key(self, seed: int | jax.Array, student: str, stream: str) -> jax.Array:
         place = len(CHANNELS) * STUDENTS.index(student) + list(CHANNELS).index(stream)
@@ -143,12 +153,14 @@ class Network:
         clips: jax.Array,
         seed: int | jax.Array | None,
         regions: jax.Array | None = None,
+        tap: Tap = untapped,
     ) -> jax.Array:
         logits = [
             model(
                 jax.lax.slice_in_dim(clips, *CHANNELS[stream], axis=-1),
                 None if seed is None else self._key(seed, student, stream),
                 regions,
+                functools.partial(_tap_in, tap, stream),
             )
             for (student, stream), model in models.items()
         ]
@@ -189,6 +201,10 @@ def _create(name: str, inputs: int, classes: int, dropout: float, key: jax.Array
 @functools.cache
 def _without_arrays(name: str, inputs: int, classes: int, dropout: float) -> nnx.Module:
     return nnx.eval_shape(lambda: _create(name, inputs, classes, dropout, jax.random.key(0)))
+
+
+def _tap_in(tap: Tap, stream: str, stage: str, x: jax.Array) -> jax.Array:
+    return tap(f"{stream}/{stage}", x)
 
 
 def _by_student(node: Tree) -> bool:

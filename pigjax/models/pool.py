@@ -23,12 +23,12 @@ def places(x: jax.Array, stride: int, edge: float = 0.0) -> list[jax.Array]:
     height, width = x.shape[2:4]
     x = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=edge)
     return [
-        box(x, (row, column), (height, width), stride)
+        _box(x, (row, column), (height, width), stride)
         for row, column in itertools.product(range(3), repeat=2)
     ]
 
 
-def box(x: jax.Array, corner: tuple[int, int], size: tuple[int, int], stride: int) -> jax.Array:
+def _box(x: jax.Array, corner: tuple[int, int], size: tuple[int, int], stride: int) -> jax.Array:
     """A box of every frame. Python's slices would become gathers in an export."""
     for axis, start, length in zip((2, 3), corner, size, strict=True):
         x = jax.lax.slice_in_dim(x, start, start + length, stride, axis)

@@ -1,13 +1,15 @@
-"""ImageNet weights for the 2D backbones, read from the safetensors files that timm publishes."""
+"""Published weights: ImageNet's from timm's files, and Kinetics' from torchvision's."""
 
-import re
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from pigjax.errors import UserError
-from pigjax.models import vgg
+from pigjax.models import video_resnet
+from pigjax.models.inflation import DONORS
+from pigjax.models.published_names import published_name
 from pigjax.models.tensors import TensorError, Tree, by_name, check_tensors, read_tensors
 
 REPOSITORIES = {
@@ -18,28 +20,43 @@ REPOSITORIES = {
     "vgg16": "timm/vgg16.tv_in1k",
 }
 FILE = "model.safetensors"
-# The mean and standard deviation of red, green and blue, from 0 to 1, that each was trained with.
-NORMALISATION = dict.fromkeys(REPOSITORIES, ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+SUFFIXES = (".safetensors", ".pth", ".pt")
+# The mean and standard deviation of red, green and blue, from 0 to 1, in each set's training.
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+KINETICS = (0.43216, 0.394666, 0.37645), (0.22803, 0.22145, 0.216989)
 
 
-def locate(name: str, source: str) -> Path:
-    """The file of a model's weights. `source` is "imagenet", a file, or a folder of such files."""
-    if name not in REPOSITORIES:
+class Published(NamedTuple):
+    file: Path
+    model: str  # Whose weights it holds.
+
+    @property
+    def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return IMAGENET if self.model in REPOSITORIES else KINETICS
+
+
+def locate(name: str, source: str) -> Published:
+    """A model's own weights, or those to inflate. `source` is "imagenet", a file or a folder."""
+    importable = {*REPOSITORIES, *video_resnet.MODELS}
+    models = [model for model in (name, DONORS.get(name, "")) if model in importable]
+    if not models or (source == "imagenet" and models[-1] not in REPOSITORIES):
         raise UserError(
-            f"model.weights is {source!r}, but {name} has no published weights. Set "
-            f"model.weights to 'random', or choose from {', '.join(REPOSITORIES)}."
+            f"model.weights is {source!r}, but {name} has no published weights of that kind, and "
+            f"that is not a run or an export. ImageNet's fit {', '.join([*REPOSITORIES, *DONORS])}."
         )
     if source == "imagenet":
-        return _download(name)
+        return Published(_download(models[-1]), models[-1])
     path = Path(source).expanduser()
-    if path.is_dir():
-        path /= f"{name}.safetensors"
-    if not path.is_file():
-        raise UserError(
-            f"{path}: no such file. Set model.weights to 'imagenet', to a .safetensors file, "
-            f"or to a folder that holds {name}.safetensors."
-        )
-    return path
+    if path.is_file():
+        is_own = len(models) == 1 or "conv1.weight" not in _read(Published(path, name))
+        return Published(path, models[0 if is_own else -1])
+    choices = [Published(path / (model + suffix), model) for model in models for suffix in SUFFIXES]
+    if found := next((choice for choice in choices if choice.file.is_file()), None):
+        return found
+    raise UserError(
+        f"{choices[0].file if path.is_dir() else path}: no such file. Set model.weights to "
+        f"'imagenet', a run, an export, a file, or a folder that holds {choices[0].file.name}."
+    )
 
 
 def _download(name: str) -> Path:
@@ -66,100 +83,73 @@ def _way_out(name: str) -> str:
 
 
 def load(
-    name: str, source: str, params: Tree, stats: Tree, *, with_head: bool = False
+    source: Published, params: Tree, stats: Tree, *, with_head: bool = False
 ) -> tuple[Tree, Tree]:
     """A fresh model's parameters and statistics, with the file's values in place of theirs.
 
-    The head stays as it is, unless `with_head` asks for that of the 1,000 ImageNet classes.
+    The head stays as it is, unless `with_head` asks for the published one.
     """
-    file, fresh = locate(name, source), by_name((params, stats))
-    keys = {path: _published_name(name, path) for path in fresh}
+    tensors, fresh = _read(source), by_name((params, stats))
+    keys = {path: published_name(source.model, path) for path in fresh}
     taken = [path for path in fresh if with_head or not path.startswith("head.")]
-    shapes = {keys[path]: _published_shape(keys[path], fresh[path].shape) for path in taken}
+    shapes = {keys[path]: _published_shape(source, keys[path], fresh[path].shape) for path in taken}
     try:
-        tensors = {k: v for k, v in read_tensors(file).items() if "num_batches_tracked" not in k}
         check_tensors(tensors, dict.fromkeys(keys.values()) | shapes)
     except TensorError as error:
-        raise UserError(
-            f"{file} does not hold the weights of {name}: {error}. {_way_out(name)}"
-        ) from error
+        raise _refusal(source, error) from error
     for path in taken:
         tensor = tensors[keys[path]].astype(np.float32, copy=False)
         fresh[path] = _converted(tensor, fresh[path].shape)
-    return jax.tree.unflatten(jax.tree.structure((params, stats)), map(np.asarray, fresh.values()))
+    return jax.tree.unflatten(jax.tree.structure((params, stats)), fresh.values())
 
 
-FIRST_KERNELS = ("conv1.weight", "conv_stem.weight", "features.0.weight")
+def _read(source: Published) -> dict[str, np.ndarray]:
+    try:
+        is_pytorch = source.file.suffix.lower() in SUFFIXES[1:]
+        tensors = _read_pytorch(source.file) if is_pytorch else read_tensors(source.file)
+    except TensorError as error:
+        raise _refusal(source, error) from error
+    return {key: tensor for key, tensor in tensors.items() if "num_batches_tracked" not in key}
 
 
-def _published_shape(key: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """PyTorch keeps kernels as [C_out, C_in, kh, kw], and matrices as [C_out, C_in]."""
+def _read_pytorch(file: Path) -> dict[str, np.ndarray]:
+    try:
+        import torch
+    except ImportError:
+        raise UserError(f"Reading {file} needs PyTorch. Install it, or give safetensors.") from None
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)  # It runs no stored code.
+        return {key: tensor.detach().float().numpy() for key, tensor in state.items()}
+    except Exception as error:  # Damage shows as anything from an EOFError to a KeyError.
+        raise TensorError("it is cut short, damaged or not a plain state_dict") from error
+
+
+def _refusal(source: Published, cause: TensorError) -> UserError:
+    way_out = "Set model.weights to a whole state_dict in torchvision's format."
+    way_out = _way_out(source.model) if source.model in REPOSITORIES else way_out
+    return UserError(
+        f"{source.file} does not hold the weights of {source.model}: {cause}. {way_out}"
+    )
+
+
+FIRST_KERNELS = ("conv1.weight", "conv_stem.weight", "features.0.weight", "stem.0.weight")
+
+
+def _published_shape(source: Published, key: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """PyTorch's kernels are [C_out, C_in, (kt,) kh, kw], and its matrices [C_out, C_in]."""
     if len(shape) < 5:
         return shape[::-1]
-    outputs, rows, columns, _, inputs = shape
-    return outputs, 3 if key in FIRST_KERNELS else inputs, rows, columns
+    outputs, rows, columns, taps, inputs = shape
+    time = () if source.model in REPOSITORIES else (taps,)
+    return outputs, 3 if key in FIRST_KERNELS else inputs, *time, rows, columns
 
 
 def _converted(tensor: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if tensor.ndim < 4:
         return tensor.T
-    kernel, inputs = tensor.transpose(0, 2, 3, 1)[:, :, :, None], shape[-1]
+    kernel = tensor.reshape(*tensor.shape[:2], -1, *shape[1:3]).transpose(0, 3, 4, 2, 1)
+    inputs = shape[-1]
     if kernel.shape[-1] == inputs:
         return kernel
     # Other channels than RGB share the response to grey, so the next layer sees its usual scale.
     return np.repeat(kernel.sum(-1, keepdims=True) / inputs, inputs, axis=-1)
-
-
-LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
-
-
-def _published_name(name: str, path: str) -> str:
-    """What the file calls the array at a path such as "stages.0.layers.1.first.norm.scale"."""
-    *modules, leaf = path.split(".")
-    place = [int(part) for part in modules if part.isdigit()]  # Stage and block, if it is in one.
-    layer = [part for part in modules if not re.fullmatch(r"\d+|conv|norm", part)][-1]
-    family = {"mobilenetv2": _mobilenet_names, "vgg16": _vgg_names}.get(name, _resnet_names)
-    return f"{family(*place)[layer]['norm' in modules]}.{LEAVES[leaf]}"
-
-
-Names = dict[str, tuple[str, ...]]  # For each layer, the file's name for it and for its norm.
-
-
-def _resnet_names(*place: int) -> Names:
-    if not place:
-        return {"first": ("conv1", "bn1"), "head": ("fc",)}
-    block = f"layer{place[0] + 1}.{place[1]}"
-    return {
-        "first": (f"{block}.conv1", f"{block}.bn1"),
-        "second": (f"{block}.conv2", f"{block}.bn2"),
-        "third": (f"{block}.conv3", f"{block}.bn3"),
-        "shortcut": (f"{block}.downsample.0", f"{block}.downsample.1"),
-    }
-
-
-def _mobilenet_names(*place: int) -> Names:
-    if not place:
-        return {"stem": ("conv_stem", "bn1"), "last": ("conv_head", "bn2"), "head": ("classifier",)}
-    block = f"blocks.{place[0]}.{place[1]}"
-    # The first stage does not widen, and the file counts its layers differently.
-    layers = {"depthwise": "dw", "narrow": "pw"}
-    if place[0]:
-        layers = {"widen": "pw", "depthwise": "dw", "narrow": "pwl"}
-    return {
-        layer: (f"{block}.conv_{suffix}", f"{block}.bn{number}")
-        for number, (layer, suffix) in enumerate(layers.items(), start=1)
-    }
-
-
-def _vgg_names(*place: int) -> Names:
-    if not place:
-        return {"fc6": ("pre_logits.fc1",), "fc7": ("pre_logits.fc2",), "head": ("head.fc",)}
-    # The file numbers the ReLUs and poolings too.
-    before = sum(2 * depth + 1 for _, depth in vgg.STAGES[: place[0]])
-    return {"layers": (f"features.{before + 2 * place[1]}",)}

@@ -6,7 +6,8 @@ import functools
 import jax
 from flax import nnx
 
-from pigjax.models.blocks import Block, Bottleneck, Classifier, Factory, Stem, stage
+from pigjax.models.blocks import Block, Bottleneck, Classifier, Factory, Stem, Tap, stage, through
+from pigjax.models.minis import narrow, shallow, with_minis
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,14 +18,19 @@ class Architecture:
     depths: tuple[int, ...]
     widths: tuple[int, ...]
 
+    def mini(self) -> "Architecture":
+        return Architecture(self.block, shallow(self.depths), narrow(self.widths))
 
-ARCHITECTURES = {
-    "resnet18": Architecture(Block, (2, 2, 2, 2), (64, 64, 128, 256, 512)),
-    "resnet34": Architecture(Block, (3, 4, 6, 3), (64, 64, 128, 256, 512)),
-    "resnet50": Architecture(Bottleneck, (3, 4, 6, 3), (64, 256, 512, 1024, 2048)),
-    # Not in the paper: the same design, cut down for a laptop.
-    "resnet_small": Architecture(Block, (1, 1, 1), (16, 16, 32, 64)),
-}
+
+ARCHITECTURES = with_minis(
+    {
+        "resnet18": Architecture(Block, (2, 2, 2, 2), (64, 64, 128, 256, 512)),
+        "resnet34": Architecture(Block, (3, 4, 6, 3), (64, 64, 128, 256, 512)),
+        "resnet50": Architecture(Bottleneck, (3, 4, 6, 3), (64, 256, 512, 1024, 2048)),
+    }
+)
+# Not in the paper: the same design with three stages, for the demonstration.
+ARCHITECTURES["resnet_small"] = Architecture(Block, (1, 1, 1), (16, 16, 32, 64))
 
 
 class ResNet(Classifier):
@@ -42,11 +48,8 @@ class ResNet(Classifier):
         )
         super().__init__(widths[-1], classes, dropout=dropout, rngs=rngs)
 
-    def features(self, clips: jax.Array, key: jax.Array | None) -> list[jax.Array]:
-        x = self.stem(clips)
-        for blocks in self.stages:
-            x = blocks(x)
-        return [x]
+    def features(self, clips: jax.Array, key: jax.Array | None, tap: Tap) -> list[jax.Array]:
+        return [through(self.stages, self.stem(clips), tap, "res", first=2)]
 
 
 MODELS: dict[str, Factory] = {

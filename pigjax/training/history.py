@@ -4,7 +4,7 @@ import dataclasses
 import math
 import statistics
 
-from pigjax.errors import UserError
+from pigjax.errors import DivergenceError
 from pigjax.inference.metrics import Validation
 
 Row = dict[str, float]
@@ -23,15 +23,13 @@ class History:
         if not math.isfinite(loss):
             raise self.divergence(f"The loss became {loss}")
 
-    def end_epoch(self, validation: Validation | None, **more: float) -> Row:
+    def end_epoch(self, **more: float) -> Row:
         row = {
             "epoch": len(self.epochs) + 1,
             "train_loss": statistics.fmean(self.losses),
             "train_top1": statistics.fmean(self.top1s),
             **more,
         }
-        if validation:
-            row |= {"validation_loss": validation.loss, "validation_top1": validation.top1}
         self.epochs.append(row)
         self.losses, self.top1s = [], []
         return row
@@ -48,8 +46,8 @@ class History:
         )
         return int(best["epoch"])
 
-    def divergence(self, symptom: str) -> UserError:
-        return UserError(
+    def divergence(self, symptom: str) -> DivergenceError:
+        return DivergenceError(
             f"{symptom} in epoch {len(self.epochs) + 1}, so training stopped; any earlier "
             "checkpoint is kept. The usual cause is too high a train.learning_rate."
         )

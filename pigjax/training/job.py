@@ -14,7 +14,6 @@ from pigjax.data.resident import Resident, layout_within
 from pigjax.devices import Devices, check_precision
 from pigjax.errors import DoesNotFitError, require
 from pigjax.inference import fusion
-from pigjax.inference.metrics import Validation
 from pigjax.inference.scorer import Scorer
 from pigjax.inference.views import Viewing
 from pigjax.models.network import Network, Weights
@@ -22,7 +21,7 @@ from pigjax.progress import log
 from pigjax.storage.checkpoints import Checkpoints
 from pigjax.storage.description import Description
 from pigjax.storage.run import RunFolder
-from pigjax.training.history import History
+from pigjax.training.history import History, Row
 from pigjax.training.loop import fit
 from pigjax.training.recipe import Recipe
 from pigjax.training.start import Start
@@ -47,7 +46,7 @@ class Job:
     def __post_init__(self) -> None:
         require(self.feeding in FEEDS, "data.feed", self.feeding, " or ".join(FEEDS))
         check_precision(self.precision)
-        self.description.network(self.dropout)  # It checks the models' names.
+        self.description.network(self.dropout)  # It checks the streams and the dropout.
         self.start.check(self.description)
 
     @functools.cached_property
@@ -101,11 +100,11 @@ class Job:
         batch_size = None if self.devices.are_cpus else feed.batch_size
         scorer = Scorer(self.network, preprocessing, Viewing(), self.devices, batch_size)
 
-        def validate(weights: Weights) -> Validation:
+        def validate(weights: Weights) -> Row:
             views = hosts.in_shares(
                 lambda own: scorer(weights, picked(validation, own)), len(labels)
             )
-            return fusion.choose(views, labels)[1]
+            return fusion.validation_row(views, labels, self.description.streams)
 
         with (
             contextlib.closing(Checkpoints(run.checkpoints, self.description)) as checkpoints,

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from pigjax import hosts
 from pigjax.data.batches import Feed
 from pigjax.devices import Devices
-from pigjax.inference.metrics import Validation
 from pigjax.models.network import Tree, Weights
 from pigjax.progress import Progress, log
 from pigjax.storage.checkpoints import Checkpoints
@@ -30,7 +29,7 @@ def fit(
     feed: Feed,
     *,
     start: Callable[[], Weights],
-    validate: Callable[[Weights], Validation] | None,
+    validate: Callable[[Weights], Row] | None,
     checkpoints: Checkpoints,
     write_scalars: Callable[[Row], None],
     after_step: Callable[[int], None],
@@ -67,9 +66,9 @@ def fit(
                 weights = trainer.gather(state).weights
                 is_due = epoch % recipe.validate_every == 0 or step == steps
                 row = history.end_epoch(
-                    validate(weights) if validate and is_due else None,
                     learning_rate=float(schedule(step - 1)),
                     clips_per_s=rate,
+                    **(validate(weights) if validate and is_due else {}),
                 )
                 if history.best_epoch == epoch:
                     best = _copy(weights, trainer.devices)

@@ -31,14 +31,20 @@ class Start:
         """The clips that these weights were trained on, as far as is known."""
         return self.parent.provenance.clips_in("train") if self.parent else []
 
+    def normalisation(self, students: Sequence[str]) -> tuple[Sequence[float], ...] | None:
+        """The mean and deviation that the weights were trained with. Published ones are fetched."""
+        if self.parent:
+            view = self.parent.description.preprocessing
+            return view.mean, view.std
+        if self.source == "random":
+            return None
+        kinds = {pretrained.locate(name, self.source).normalisation for name in students}
+        require(len(kinds) == 1, "model.weights", self.source, "of one dataset for both students")
+        return kinds.pop()
+
     def check(self, description: Description) -> None:
-        """Fetches published weights, and refuses settings that do not suit the source."""
         if self.parent:
             _check_parent(self.parent, description)
-        elif self.source != "random":
-            for name in description.students:
-                pretrained.locate(name, self.source)
-                _check_normalisation(description, *pretrained.NORMALISATION[name], name)
 
     def weights(self, description: Description, seed: int) -> Weights:
         if not self.parent:
@@ -75,13 +81,3 @@ def _check_parent(parent: StoredModel, description: Description) -> None:
     require(has_streams, "model.streams", streams, f"{','.join(stored.streams)} {reason}")
     given = description.preprocessing.flow_stack
     require(given in (0, stack), "data.flow_stack", given, f"{stack} {reason}")
-    view = stored.preprocessing
-    _check_normalisation(description, view.mean, view.std, str(parent.folder))
-
-
-def _check_normalisation(
-    description: Description, mean: Sequence[float], std: Sequence[float], owner: str
-) -> None:
-    for key, own in (("mean", tuple(mean)), ("std", tuple(std))):
-        given = tuple(getattr(description.preprocessing, key))
-        require(given == own, f"data.{key}", given, f"{own} for {owner}'s weights")

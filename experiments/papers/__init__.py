@@ -1,0 +1,1 @@
+"""The tables and figures of the two papers, each as a list of runs."""
