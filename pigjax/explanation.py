@@ -53,7 +53,7 @@ def explain(
     share = prediction.probabilities[classes[number]]
     title = f"{clip.path.name}: evidence for {classes[number]} ({share:.0%}) in {found.stage}"
     shares = dict(zip(description.streams, description.stream_weights, strict=True))
-    heat = {f"{stream} ({shares[stream]:.0%})": cams for stream, cams in found.heat.items()}
+    heat = {f"{stream}, weight {shares[stream]:g}": cams for stream, cams in found.heat.items()}
     middle = len(found.times) // 2
     figures = {
         "grad_cam.png": grad_cam(title, found.frames, found.times, heat),

@@ -15,9 +15,8 @@ from huggingface_hub import constants
 from safetensors.numpy import save_file
 
 from pigjax.errors import UserError
-from pigjax.models import mobilenet, pretrained, resnet, vgg
-
-MODELS = resnet.MODELS | mobilenet.MODELS | vgg.MODELS
+from pigjax.models import mobilenet, pretrained, resnet
+from pigjax.models.catalogue import MODELS
 
 
 def outline(factory, inputs=3, classes=1000):
@@ -134,7 +133,7 @@ def load_narrow(source, inputs=3, classes=5, **options):
     factory = functools.partial(resnet.ResNet, resnet.Architecture(resnet.Block, (1,), (4, 6)))
     shapes = outline(factory, inputs, classes)[1]
     fresh = jax.tree.map(lambda leaf: np.full(leaf.shape, 7, leaf.dtype), shapes)
-    loaded = pretrained.load("resnet18", str(source), *fresh, **options)
+    loaded = pretrained.load(pretrained.locate("resnet18", str(source)), *fresh, **options)
     assert jax.tree.map(np.shape, list(loaded)) == jax.tree.map(np.shape, fresh)
     return loaded
 
@@ -188,12 +187,12 @@ def test_a_truncated_file_is_refused(file, kept):
 
 
 def test_a_folder_holds_a_file_for_each_model(file):
-    assert pretrained.locate("resnet18", str(file.parent)) == file
+    assert pretrained.locate("resnet18", str(file.parent)).file == file
     with pytest.raises(UserError, match=r"vgg16\.safetensors: no such file.*model\.weights"):
         pretrained.locate("vgg16", str(file.parent))
 
 
-@pytest.mark.parametrize("name", ["resnet_small", "pmbscn34"])
+@pytest.mark.parametrize("name", ["resnet_small", "pmbscn34", "r2plus1d18", "c3d"])
 def test_a_model_without_published_weights_says_so(name):
     with pytest.raises(UserError, match=rf"model\.weights.*{name} has no published weights"):
         pretrained.locate(name, "imagenet")
@@ -214,7 +213,7 @@ def test_offline_needs_a_cached_copy(offline_cache, file):
         (repository / folder).mkdir(parents=True)
     (repository / "refs/main").write_text(commit)
     copy = file.rename(repository / "snapshots" / commit / "model.safetensors")
-    assert pretrained.locate("resnet18", "imagenet") == copy
+    assert pretrained.locate("resnet18", "imagenet").file == copy
 
 
 @pytest.mark.usefixtures("offline_cache")
@@ -226,7 +225,9 @@ def test_a_download_sends_no_token_and_no_telemetry(monkeypatch):
 
     monkeypatch.setattr(hub, "hf_hub_download", download)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
-    assert pretrained.locate("vgg16", "imagenet") == Path("timm/vgg16.tv_in1k/model.safetensors")
+    assert pretrained.locate("vgg16", "imagenet").file == Path(
+        "timm/vgg16.tv_in1k/model.safetensors"
+    )
     assert not constants.HF_HUB_DISABLE_TELEMETRY
 
 
@@ -246,7 +247,7 @@ def test_a_download_sends_no_token_and_no_telemetry(monkeypatch):
 )
 def test_imagenet_weights_give_timms_logits(name, size, expected):
     graph, shapes = outline(MODELS[name])
-    weights = pretrained.load(name, "imagenet", *shapes, with_head=True)
+    weights = pretrained.load(pretrained.locate(name, "imagenet"), *shapes, with_head=True)
     logits = jax.jit(functools.partial(logits_of, graph))(weights, noise(1, 1, *size, 3))
     np.testing.assert_allclose(logits[0, ::200], expected, rtol=0, atol=1e-3)
 
@@ -255,7 +256,7 @@ def test_imagenet_weights_give_timms_logits(name, size, expected):
 @pytest.mark.parametrize("name", pretrained.REPOSITORIES)
 def test_imagenet_weights_fit_a_flow_stream(name):
     _, shapes = outline(MODELS[name], inputs=2)
-    weights = pretrained.load(name, "imagenet", *shapes, with_head=True)
+    weights = pretrained.load(pretrained.locate(name, "imagenet"), *shapes, with_head=True)
     assert jax.tree.map(np.shape, list(weights)) == jax.tree.map(np.shape, shapes)
 
 
@@ -265,4 +266,7 @@ def test_normalisation_is_the_repositorys_own(name, repository, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     path = hub.hf_hub_download(repository, "config.json", token=False)
     published = json.loads(Path(path).read_text())["pretrained_cfg"]
-    assert pretrained.NORMALISATION[name] == (tuple(published["mean"]), tuple(published["std"]))
+    assert pretrained.locate(name, "imagenet").normalisation == (
+        tuple(published["mean"]),
+        tuple(published["std"]),
+    )

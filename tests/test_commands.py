@@ -10,6 +10,7 @@ import pytest
 import pigjax
 from pigjax.commands.flags import load_config
 from pigjax.main import main
+from pigjax.models.catalogue import VIEWS
 from tests.videos import make_video, spoil
 
 
@@ -84,6 +85,22 @@ def test_a_users_own_config_is_checked_for_wrong_keys(edit, message, tmp_path, c
     )
     assert main([f"--config={tmp_path / 'own.py'}"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_one_pathway_model_brings_its_view_unless_one_is_set():
+    data = load_config("pmbscn", "", ["--config.model.name=r3d18"]).data
+    assert (data.frames, data.frames / data.frame_rate, data.crop_size) == (16, 2.56, 112)
+    data = load_config("pmbscn", "", ["--config.data.frames=8", "--config.model.name=c3d"]).data
+    assert (data.frames, data.crop_size, data.short_side) == (8, 112, 120)
+
+
+def test_models_lists_sizes_for_the_classes_asked(monkeypatch, capsys):
+    views = {name: VIEWS[name] for name in ("r3d18", "r3d18_mini", "resnet18")}
+    monkeypatch.setattr("pigjax.models.catalogue.VIEWS", views)
+    assert main(["models", "--classes=400", "--json"]) == 0
+    video, frame = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (video["name"], video["parameters"]) == ("r3d18", 33_371_472)
+    assert (round(video["gflops"] / 2, 1), frame["view"]) == (40.7, "1x224x224")
 
 
 def test_help_imports_no_jax():

@@ -101,8 +101,9 @@ def test_shared_footage_is_any_overlap_in_one_file(tmp_path):
 
 
 def test_fine_tuning_keeps_all_but_the_new_classes(twins):
-    config = tiny_config("", {"model.weights": twins.workdir}, "tsml")
+    config = tiny_config("", {"model.weights": twins.workdir, "data.mean": (0, 0, 0)}, "tsml")
     job = settings.job(config, ["pink", "RED"])
+    assert job.description.preprocessing.mean == [0.485, 0.456, 0.406]
     started = job.start.weights(job.description, seed=0)
     trained = StoredModel.open(twins.workdir).read_weights()
     for student, keeps_red in (("student1", True), ("student2", False)):
@@ -133,7 +134,6 @@ def test_a_run_starts_from_an_export_and_never_tests_on_what_it_learnt(finished,
     [
         ({"model.peer": "resnet18"}, "model.peer is 'resnet18'. It must be resnet_small"),
         ({"data.flow_stack": 2}, "data.flow_stack is 2. It must be 1"),
-        ({"data.mean": (0.5, 0.5, 0.5)}, "data.mean"),
     ],
 )
 def test_settings_that_do_not_suit_the_starting_model_are_named(twins, chosen, message):

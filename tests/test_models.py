@@ -26,6 +26,28 @@ def test_the_papers_models_have_its_sizes_and_take_any_shape(name, parameters, g
 
 
 @pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("r3d18", 33_371_472),
+        ("mc4", 12_727_632),
+        ("rmc4", 32_025_552),
+        ("r2plus1d18", 31_505_325),
+        ("r2plus1d34", 63_697_175),
+        ("slowfast50", 34_566_488),
+    ],
+)
+def test_the_baselines_have_their_published_sizes(name, parameters):
+    assert Network([name], 400).parameters == parameters
+
+
+def test_c3d_is_the_kinetics_version():
+    network = Network(["c3d"], 400)
+    assert network.parameters // 100_000 == 649
+    assert network.shapes.params["student1"]["rgb"]["fc6"]["kernel"].size == 4608 * 4096
+    assert round(network.flops(16, 112, 112) / 2e9, 1) == 38.5
+
+
+@pytest.mark.parametrize(
     ("name", "giga_macs"), [("resnet50", 4.09), ("mobilenetv2", 0.3), ("vgg16", 15.47)]
 )
 def test_backbones_do_their_published_work(name, giga_macs):

@@ -79,7 +79,7 @@ def test_the_scorer_gives_what_the_network_gives_for_each_view():
 def test_one_pass_is_exact_for_a_model_that_sees_no_neighbours(monkeypatch):
     """Only what a convolution sees past a view's edge may set the two modes apart."""
 
-    def pointwise(model: Classifier, clips, key):
+    def pointwise(model: Classifier, clips, key, tap):
         return [jax.numpy.tile(clips[..., :2] ** 2, 32)]
 
     monkeypatch.setattr("pigjax.models.resnet.ResNet.features", pointwise)

@@ -58,7 +58,7 @@ def activations(
         for name, gradient in gradients.items():
             # Summed gradients, not their mean, so that pathways of other lengths add up fairly.
             cam = now[name] @ gradient.sum((0, 1, 2, 3))
-            heat[name.partition("/")[0]][number] += cv2.resize(cam, window.shape[3:1:-1])
+            heat[name.partition("/")[0]][number] += _over_frame(cam, window.shape[2:4], stage)
         if number == len(moments) // 2:
             maps = now
     return Activations(
@@ -94,3 +94,15 @@ def _cell(frame: int, frames: int, maps: jax.Array) -> int:
     """The step of a stage's output that lies nearest to a frame of its window."""
     steps = maps.shape[1]
     return min(round(frame * steps / frames), steps - 1)
+
+
+def _over_frame(cam: np.ndarray, size: tuple[int, ...], stage: str) -> np.ndarray:
+    """Spreads each cell around the pixel at the centre of its view.
+
+    Strided convolutions centre the first cell on the first pixel, so plain resizing would move all
+    heat half a cell down and right. The `conv` stages of VGG and C3D pool by pairs, and do not.
+    """
+    stride = 2 ** round(np.log2(max(size) / max(cam.shape)))
+    offset = (stride - 1) / 2 if stage.startswith("conv") else 0
+    placing = np.array([[stride, 0, offset], [0, stride, offset]], np.float32)
+    return cv2.warpAffine(cam, placing, size[::-1], borderMode=cv2.BORDER_REPLICATE)
