@@ -52,7 +52,7 @@ def evaluate(
     _refuse_other_results(folder, source)
     clips, kind = _tested(list_clips(source))
     clips = with_digests(with_classes(clips, classes), default_cache() / "datasets" / "digests")
-    learnt = stored.provenance.clips_in("train", "validation")
+    learnt = stored.provenance.learnt
     seen = shares_footage(clips, learnt)
     if unseen and not (clips := [clip for clip in clips if clip not in seen]):
         raise UserError(f"The model was trained or chosen on every clip of {source}.")
@@ -98,10 +98,13 @@ def evaluate(
 
 
 def _tested(clips: list[Clip]) -> tuple[list[Clip], str]:
-    """Those that the data marks for testing or, where it marks none, all."""
-    if marked := [clip for clip in clips if clip.split in TESTED_SPLITS]:
-        return marked, "given in the data"
-    return [dataclasses.replace(clip, split="test") for clip in clips], "every clip is tested"
+    """Those that the data marks for testing. Unmarked ones count where none is marked `test`."""
+    given = {clip.split for clip in clips}
+    if not given & set(TESTED_SPLITS):
+        return [dataclasses.replace(clip, split="test") for clip in clips], "every clip is tested"
+    if "test" not in given:
+        clips = [dataclasses.replace(clip, split=clip.split or "test") for clip in clips]
+    return [clip for clip in clips if clip.split in TESTED_SPLITS], "given in the data"
 
 
 def _leaks(clips: Sequence[Clip], seen: set[Clip], learnt: Sequence[Clip]) -> list[str]:

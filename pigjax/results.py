@@ -25,8 +25,10 @@ from pigjax.training.job import Job
 
 def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
     """Tests the trained students, and writes the model that is kept and the three result files."""
-    stored = StoredModel.open(run.students if hosts.from_lead(run.students.exists) else run.model)
-    description, classes, weights = stored.description, dataset.classes, stored.read_weights()
+    folder = run.students if hosts.from_lead(run.students.exists) else run.model
+    stored = hosts.on_each(lambda: StoredModel.open_any(folder))
+    description, classes = stored.description, dataset.classes
+    weights = hosts.on_each(stored.read_weights)
     trained = Classifier(description, weights, job.devices, job.recipe.batch_size)
     kept, by_student = _choose_on_validation(dataset, trained)
     deployed = dataclasses.replace(

@@ -29,7 +29,7 @@ _FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
 def check(config: ConfigDict) -> None:
     """Refuses wrong settings before any video is read."""
     _check_keys(config)
-    job(config, classes=[])
+    job(config, classes=[]).start.check_files()
 
 
 def _check_keys(config: ConfigDict) -> None:

@@ -1,5 +1,7 @@
 """Scoring a stored model on other clips, and starting a run from it."""
 
+import functools
+import itertools
 import json
 import shutil
 
@@ -10,6 +12,7 @@ import pytest
 import pigjax
 from pigjax import settings
 from pigjax.data.clips import Clip, shares_footage
+from pigjax.data.splits import assign_splits
 from pigjax.errors import UserError
 from pigjax.main import main
 from pigjax.storage.model import StoredModel
@@ -73,6 +76,8 @@ def test_a_table_of_events_is_scored_on_its_tested_rows(finished, new_pen, tmp_p
     metrics = pigjax.evaluate(finished.workdir, table, tmp_path / "out").metrics
     assert (metrics["test"]["clips"], metrics["new_pen"]["clips"]) == (2, 1)
     assert list(read_predictions(tmp_path / "out")["start_s"]) == [0.4, 0, 0]
+    table.write_text(table.read_text().replace(";test", ";"))
+    assert pigjax.evaluate(finished.workdir, table, tmp_path / "out").metrics["test"]["clips"] == 2
 
 
 def test_an_unknown_class_and_a_runs_folder_are_refused(finished, new_pen, tmp_path):
@@ -121,12 +126,32 @@ def test_a_run_starts_from_an_export_and_never_tests_on_what_it_learnt(finished,
     chosen = {"model.weights": export, "train.epochs": 1, "data.split_seed": 5}
     result = pigjax.train(tiny_config(data, chosen), tmp_path / "run")
     assert result.metrics["classes"] == ["blue", "grass", "red"]
-    learnt = StoredModel.open(export).provenance.clips_in("train")
-    held_out = StoredModel.open(result.workdir).provenance.clips_in("validation", "test")
-    assert len(held_out) >= 6
-    assert not shares_footage(held_out, learnt)
+    learnt = StoredModel.open(export).provenance.learnt
+    tested = [c for c in StoredModel.open(result.workdir).provenance.clips if c.split == "test"]
+    assert len(tested) >= 3
+    assert not shares_footage(tested, learnt)
     unaware = open_dataset(tiny_config(data, {"data.split_seed": 5})).split.clips
-    assert shares_footage([clip for clip in unaware if clip.held_out], learnt)
+    assert shares_footage([clip for clip in unaware if clip.split == "test"], learnt)
+
+
+def test_a_starting_models_groups_are_held_out_only_if_no_others_are_left(tmp_path):
+    def pens(count, day):
+        places = itertools.product(range(count), "ab")
+        return [
+            Clip(tmp_path, f"{day}{n}{c}", c, group=str(n), digest=f"{day}{n}{c}")
+            for n, c in places
+        ]
+
+    split = functools.partial(
+        assign_splits, test_share=0.2, validation_share=0.2, learnt=pens(4, "mon")
+    )
+    for seed in range(5):
+        roomy = split(pens(6, "tue"), seed=seed)
+        assert {clip.group for clip in roomy.clips if clip.held_out} == {"4", "5"}
+        assert not roomy.warnings
+    assert "or the groups of held-out clips" in split(pens(4, "tue"), seed=0).warnings[0]
+    with pytest.raises(UserError, match="has seen 8 of these 8 clips"):
+        split(pens(4, "mon"), seed=0)
 
 
 @pytest.mark.parametrize(

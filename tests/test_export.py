@@ -82,6 +82,8 @@ def test_nothing_else_is_overwritten(finished, twins, tmp_path):
         pigjax.export(finished.workdir, tmp_path)
     with pytest.raises(UserError, match="holds another model"):
         pigjax.export(finished.workdir, twins.workdir / "model")
+    with pytest.raises(UserError, match="untested students"):
+        pigjax.export(twins.workdir / "students", tmp_path / "new")
     with pytest.raises(UserError, match="safetensors, stablehlo or onnx"):
         pigjax.export(finished.workdir, tmp_path / "new", "tflite")
 

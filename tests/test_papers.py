@@ -9,7 +9,7 @@ from experiments.papers import __main__ as runner
 from experiments.papers.configs import Configs
 from experiments.papers.table import Table, as_markdown, summarise
 from pigjax import settings
-from pigjax.errors import DivergenceError
+from pigjax.errors import DivergenceError, UserError
 
 
 @pytest.mark.parametrize("is_small", [False, True])
@@ -35,6 +35,8 @@ def test_a_lone_student_takes_half_the_rate_and_kinetics_needs_its_file(tmp_path
     table = runner.TABLES["pmbscn_table5"]
     found = [n for n, run in table.runs.items() if run.kinetics and configs.of(table, run, 0)]
     assert found == ["R3D-18, Kinetics"]
+    with pytest.raises(UserError, match="chooses its own models"):
+        Configs(False, None, ["--config.model.streams=rgb"])
 
 
 def test_cells_hold_our_mean_and_spread_beside_the_papers_figure():

@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 import threading
 
 import av
@@ -81,7 +83,7 @@ def test_an_unreadable_file_gets_a_line_and_the_rest_go_on(finished, mixed_folde
 def test_the_table_and_the_csv_hold_the_same_lines(finished, mixed_folder, capsys, monkeypatch):
     monkeypatch.chdir(mixed_folder)
     arguments = ["predict", str(finished.workdir), "."]
-    assert main([*arguments, "--csv=labels.csv"]) == 1
+    assert main([*arguments, "--csv=labels.csv"]) == main(arguments) == 1
     rows = capsys.readouterr().out.splitlines()
     assert [row.split()[0] for row in rows] == ["red", "error", "blue"]
     table = pd.read_csv("labels.csv")
@@ -124,3 +126,14 @@ def test_workers_run_only_a_little_ahead_and_stop_with_their_reader():
 def test_a_workers_exception_reaches_the_reader():
     with pytest.raises(ZeroDivisionError):
         list(merged([range(3), (1 / n for n in (1, 0))]))
+
+
+def test_python_exits_though_workers_were_left_waiting():
+    program = "from pigjax.data.workers import merged; r = merged([range(99)] * 9); next(r)"
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
+
+
+def test_a_folder_without_videos_gets_its_own_line(model, colours, tmp_path):
+    (_, error), (_, result) = model.predict_all([tmp_path, colours / "red/1.mp4"])
+    assert "holds no videos" in error.cause
+    assert result.label == "red"

@@ -35,6 +35,8 @@ def test_a_model_learns_a_batch_and_is_exported(name, tmp_path):
     moved = jax.tree.map(lambda a, b: (a != np.asarray(b)).any(), before, state.weights.params)
     assert np.mean(jax.tree.leaves(moved)) > 0.9
 
-    write_model(tmp_path / "model", state.weights, job.description, Provenance())
+    write_model(
+        tmp_path / "model", state.weights, job.description, Provenance(data={"name": "noise"})
+    )
     differences = pigjax.export(tmp_path, tmp_path / "export", "onnx").differences
     assert differences["onnx"] < 1e-5

@@ -119,7 +119,7 @@ CPU_ONLY = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares C
 
 def assert_same_students(workdir, other):
     assert_same_run(workdir, other, atol=1e-4)
-    weights = (StoredModel.open(path / "students").read_weights() for path in (workdir, other))
+    weights = (StoredModel.open_any(path / "students").read_weights() for path in (workdir, other))
     errors = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), *weights)
     print("largest difference", max(jax.tree.leaves(errors)))
     assert max(jax.tree.leaves(errors)) < 1e-4

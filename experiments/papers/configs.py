@@ -12,13 +12,21 @@ from experiments.papers.table import Run, Table
 from pigjax import settings
 from pigjax.commands.flags import load_config
 from pigjax.data import synthetic
+from pigjax.errors import UserError
 from pigjax.formats.tables import write_csv
 from pigjax.models import pretrained
 from pigjax.models.minis import SUFFIX
 from pigjax.storage.files import whole
 
 SMALL = {  # Beyond the `small` presets, so that a table takes minutes.
-    "pmbscn": {"data.crop_size": 32, "train.epochs": 8, "test.windows": 3, "test.crops": 1},
+    "pmbscn": {
+        "data.crop_size": 32,
+        "data.frames": 8,
+        "train.epochs": 20,
+        "train.learning_rate": 0.01,
+        "test.windows": 3,
+        "test.crops": 1,
+    },
     "tsml": {
         "data.crop_size": 32,
         "train.epochs": 20,
@@ -35,6 +43,15 @@ class Configs:
     is_small: bool
     kinetics: Path | None  # A folder of weights.
     overrides: Sequence[str]  # The user's --config.KEY=VALUE flags.
+
+    def __post_init__(self) -> None:
+        for flag in self.overrides:
+            if flag.startswith(
+                tuple(f"--config.model.{key}" for key in ("name", "peer", "streams"))
+            ):
+                raise UserError(f"Each table chooses its own models, so {flag} cannot be given.")
+        if self.kinetics and self.is_small:
+            raise UserError("--kinetics needs your clips and full-size networks, without --small.")
 
     def of(self, table: Table, run: Run, seed: int) -> ConfigDict | None:
         """None for a run whose starting weights are not at hand."""
@@ -60,7 +77,9 @@ class Configs:
 
     def _kinetics_file(self, model: str) -> Path | None:
         files = (self.kinetics / f"{model}{end}" for end in pretrained.SUFFIXES if self.kinetics)
-        return next((file for file in files if file.is_file()), None)
+        return next(
+            (file for file in files if file.is_file() and model != "c3d"), None
+        )  # It has no importer.
 
 
 @functools.cache

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pigjax
 from pigjax.commands.flags import add_model_argument, add_scoring_flags, load_options
 from pigjax.errors import UserError
-from pigjax.progress import Progress
+from pigjax.formats.tables import as_csv, write_csv
+from pigjax.progress import Progress, log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,11 +43,16 @@ def run(arguments: Sequence[str]) -> int:
         line: Line = {"path": path, "label": None, "probabilities": None, "error": None}
         line |= {"error": result.cause} if isinstance(result, UserError) else result._asdict()
         lines.append(line)
-        if options.csv != STANDARD_OUTPUT:
+        if options.csv == STANDARD_OUTPUT:
+            text = as_csv(_table([line], model.classes))
+            Progress.write(text if len(lines) == 1 else text.partition("\r\n")[2], end="")
+        elif not options.csv:
             Progress.write(json.dumps(line) if options.json else _row(line, model.classes))
-            sys.stdout.flush()
-    if options.csv:
-        _write_table(_table(lines, model.classes), options.csv)
+        elif line["error"]:
+            log.warning("%s", result)
+        sys.stdout.flush()
+    if options.csv not in (None, STANDARD_OUTPUT):
+        write_csv(_table(lines, model.classes), options.csv)
     return 1 if any(line["error"] for line in lines) else 0
 
 
@@ -72,12 +78,3 @@ def _table(lines: Sequence[Line], classes: Sequence[str]) -> "pd.DataFrame":
     shares = pd.DataFrame([line["probabilities"] or {} for line in lines], columns=classes)
     table = pd.DataFrame(lines, columns=["path", "label"]).assign(confidence=shares.max(axis=1))
     return table.join(shares.add_prefix("p_")).assign(error=[line["error"] for line in lines])
-
-
-def _write_table(table: "pd.DataFrame", file: Path) -> None:
-    from pigjax.formats.tables import as_csv, write_csv
-
-    if file == STANDARD_OUTPUT:
-        print(as_csv(table), end="")
-    else:
-        write_csv(table, file)

@@ -44,7 +44,7 @@ class Splitting:
     seed: int = 0
     by_group: bool = True
     partition: str = "a"  # Of a dataset whose paper defines several.
-    learnt: Sequence[Clip] = ()  # By the starting weights. Their footage is never held out.
+    learnt: Sequence[Clip] = ()  # By the starting weights. It is kept out of the test.
 
 
 class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]

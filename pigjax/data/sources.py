@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from pigjax.data.clips import SPLITS, Clip, first_few, name_key
 from pigjax.errors import UserError
 from pigjax.formats.tables import TABLE_SUFFIXES, Row, keyword, read_table
-from pigjax.formats.video import VIDEO_SUFFIXES
+from pigjax.formats.video import VIDEO_SUFFIXES, VideoError
 
 _SPLIT_NAMES = {keyword(split): split for split in SPLITS} | {
     "training": "train",
@@ -33,10 +33,13 @@ def list_clips(source: Path) -> list[Clip]:
     return [Clip(source, source.name, label="")]
 
 
-def list_videos(path: Path) -> list[Clip]:
+def list_videos(path: Path) -> list[Clip | VideoError]:
     """A video, or those anywhere in a folder, without labels and named from `path` on."""
     whole = path.expanduser().absolute()
-    names = _video_names(whole) if whole.is_dir() else [()]
+    try:
+        names = _video_names(whole) if whole.is_dir() else [()]
+    except (UserError, OSError) as error:
+        return [VideoError(path, str(error).replace(f"{whole} ", "it ", 1).rstrip("."))]
     return [Clip(whole.joinpath(*parts), str(path.joinpath(*parts)), label="") for parts in names]
 
 

@@ -1,5 +1,6 @@
 """Seeded, stratified splits that keep copies, overlapping events and groups on one side."""
 
+import contextlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from pigjax.data.clips import SPLITS, Clip, first_few, shares_footage
+from pigjax.data.clips import SPLITS, TESTED_SPLITS, Clip, first_few, shares_footage
 from pigjax.errors import UserError
 
 _Key = Callable[[Clip], str]  # Clips that share a key are tied, unless it is empty.
@@ -39,7 +40,7 @@ def assign_splits(
     """Keeps the splits that clips have, and carves any that is missing out of the training clips.
 
     Shares are of the training and unassigned clips. Copies are known by their digests.
-    Footage that the starting weights have `learnt` stays in training.
+    What the starting weights have `learnt` is never drawn for a later split than it had then.
     """
     if not (test_share >= 0 and validation_share >= 0 and test_share + validation_share < 1):
         raise UserError(
@@ -56,24 +57,25 @@ def assign_splits(
     given = {clip.split for clip in result}
     if "train" not in given:
         raise UserError("No clips are left for training. Give some the split 'train', or none.")
-    warnings, known = _leaks(result), shares_footage(result, learnt)
-    if leaked := [clip for clip in result if clip.held_out and clip in known]:
-        warnings.append(
-            "The starting model was trained on clips that the given split holds out, which "
-            f"flatters the scores: {first_few(leaked)}."
-        )
+    warnings = _leaks(result)
     kind = "given in the data"
 
     shares = {"test": test_share, "validation": validation_share}
     if shares := {part: share for part, share in shares.items() if share and part not in given}:
         pool = [clip for clip in result if not clip.held_out]
-        parts, unit, cautions = _carve(pool, shares, seed, by_group, known)
+        parts, unit, cautions = _carve_around(learnt, pool, shares, seed, by_group)
         part_of = dict(zip(pool, parts, strict=True))
         result = [replace(clip, split=part_of.get(clip, clip.split)) for clip in result]
         warnings += cautions
         kept = given & {"test", "validation"}
         kind = f"{kept.pop()} {kind}; for {min(shares)}, {_KINDS[unit]}" if kept else _KINDS[unit]
 
+    barred = _barred(learnt, result, by_group)
+    if leaked := [clip for clip in result if clip in barred.get(clip.split, ())]:
+        warnings.append(
+            "The starting model was trained or chosen on the footage or the groups of held-out "
+            f"clips, which flatters the scores: {first_few(leaked)}."
+        )
     tested = {clip.label for clip in result if clip.split == "test"}
     if tested and (untested := sorted({clip.label for clip in result} - tested)):
         cause = "the given test split lacks them" if "test" in given else "too few groups or clips"
@@ -163,8 +165,36 @@ def _leaks(clips: Sequence[Clip]) -> list[str]:
     return leaks
 
 
+def _barred(learnt: Sequence[Clip], clips: Sequence[Clip], by_group: bool) -> dict[str, set[Clip]]:
+    """The clips that each held-out split must not have, since a starting model knows them."""
+
+    def known(others: Sequence[Clip]) -> set[Clip]:
+        groups = {other.group for other in others if by_group} - {""}
+        return shares_footage(clips, others) | {clip for clip in clips if clip.group in groups}
+
+    trained = [clip for clip in learnt if not clip.held_out]
+    return {"validation": known(trained)} | dict.fromkeys(TESTED_SPLITS, known(learnt))
+
+
+def _carve_around(
+    learnt: Sequence[Clip],
+    pool: Sequence[Clip],
+    shares: dict[str, float],
+    seed: int,
+    by_group: bool,
+) -> tuple[list[str], str, list[str]]:
+    """Keeps clear of a starting model's groups if it can. Other farms' may have the same names."""
+    with contextlib.suppress(UserError):
+        return _carve(pool, shares, seed, by_group, _barred(learnt, pool, by_group))
+    return _carve(pool, shares, seed, by_group, _barred(learnt, pool, by_group=False))
+
+
 def _carve(
-    pool: Sequence[Clip], shares: dict[str, float], seed: int, by_group: bool, known: set[Clip]
+    pool: Sequence[Clip],
+    shares: dict[str, float],
+    seed: int,
+    by_group: bool,
+    barred: dict[str, set[Clip]],
 ) -> tuple[list[str], str, list[str]]:
     """Each clip's part, the unit that was held out, and warnings."""
     names = ["train", *shares]
@@ -178,8 +208,13 @@ def _carve(
 
     def deal(key: _Key) -> list[str]:
         units = _units(pool, key)
-        fixed = {unit for unit, clip in zip(units, pool, strict=True) if clip in known}
-        return [names[part] for part in _deal(units, labels, quotas, seed, fixed)]
+        closed = {
+            (unit, names.index(name))
+            for unit, clip in zip(units, pool, strict=True)
+            for name in shares
+            if clip in barred[name]
+        }
+        return [names[part] for part in _deal(units, labels, quotas, seed, closed)]
 
     grouped = by_group and any(map(_group, pool))
     recordings = len(set(map(_recording, pool)))
@@ -194,9 +229,9 @@ def _carve(
             "recording are on both sides of the split. Expect lower scores on new recordings."
         )
     parts = deal(_group if grouped else _nothing)
-    if len(set(parts)) < len(names) and known:
+    if len(set(parts)) < len(names) and (known := barred["test"]):
         raise UserError(
-            f"The starting model was trained on {len(known)} of these {len(pool)} clips, and too "
+            f"The starting model has seen {len(known)} of these {len(pool)} clips, and too "
             f"few others are left for {' and '.join(shares)}. Add clips, or set "
             f"{' and '.join(f'data.{name}_share=0' for name in shares)}."
         )
@@ -244,12 +279,12 @@ def _deal(
     labels: Sequence[str],
     quotas: Sequence[Counter[str]],
     seed: int,
-    fixed: Container[int] = (),
+    closed: Container[tuple[int, int]] = (),  # Units, each with a part that it may not enter.
 ) -> list[int]:
     """Each clip's part: 0 for training, then one for each quota, met as nearly as units allow.
 
-    From everything in training, units that are not `fixed` move in a random order while that lowers
-    the cost; the best of several orders wins. scikit-learn cannot keep every class in training.
+    From everything in training, units move in a random order while that lowers the cost; the best
+    of several orders wins. scikit-learn's splitters cannot keep every class in training.
     """
     sizes = Counter(labels)
     # A unit counts towards its classes and towards None, the part's total.
@@ -276,6 +311,8 @@ def _deal(
         held[0].update([*labels, *[None] * len(labels)])
 
         def change(part: int, unit: int, sign: int) -> float:
+            if (unit, part) in closed:
+                return math.inf
             now = held[part]
             return sum(
                 cost(part, label, now[label] + sign * n) - cost(part, label, now[label])
@@ -285,7 +322,7 @@ def _deal(
         moved = bool(quotas)
         while moved:
             moved = False
-            for unit in (unit for unit in order if unit not in fixed):
+            for unit in order:
                 source = place[unit]
                 arrival, target = min((change(p, unit, +1), p) for p in parts if p != source)
                 if arrival + change(source, unit, -1) < -1e-6:

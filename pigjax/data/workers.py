@@ -1,10 +1,13 @@
 """Threads that read and decode. They suffice: FFmpeg and OpenCV release the interpreter lock."""
 
+import atexit
+import collections
 import contextlib
+import itertools
 import queue
 import threading
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import joblib
@@ -23,26 +26,46 @@ def worker_pool() -> ThreadPoolExecutor:
 
 def merged(streams: Sequence[Iterable[T]]) -> Generator[T, None, None]:
     """The items of all streams as they come, made on every core and only a few ahead."""
-    ready: queue.SimpleQueue[T | Future] = queue.SimpleQueue()  # A stream ends with its future.
-    room, stopped = threading.Semaphore(worker_count()), threading.Event()
+    waiting = collections.deque(streams)
+    ready: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
+    stopped, count = threading.Event(), min(worker_count(), len(streams))
+    room = threading.Semaphore(worker_count())
 
-    def drain(stream: Iterable[T]) -> None:
-        for item in stream:
-            while not (stopped.is_set() or room.acquire(timeout=0.1)):
-                if not threading.main_thread().is_alive():  # The reader never closed us.
-                    return
-            if stopped.is_set():
-                return
-            ready.put(item)
+    def take() -> Iterable[T] | None:
+        with contextlib.suppress(IndexError):
+            return None if stopped.is_set() else waiting.popleft()
+        return None
 
-    with contextlib.ExitStack() as stack:
-        pool = worker_pool()
-        stack.callback(pool.shutdown, cancel_futures=True)
-        stack.callback(stopped.set)
-        for stream in streams:
-            pool.submit(drain, stream).add_done_callback(ready.put)
-        for _ in streams:
-            while not isinstance(item := ready.get(), Future):
+    def work() -> None:
+        try:
+            for item in itertools.chain.from_iterable(iter(take, None)):
+                room.acquire()
+                if stopped.is_set():
+                    break
+                ready.put((item,))
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    def stop() -> None:
+        stopped.set()
+        for _ in threads:
+            room.release()
+        for thread in threads:
+            thread.join()
+
+    # Python waits for a pool's threads before it exits, and they for a reader who may have left.
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    atexit.register(stop)
+    try:
+        for _ in threads:
+            for result in iter(ready.get, None):
+                if isinstance(result, BaseException):
+                    raise result
                 room.release()
-                yield item
-            item.result()
+                yield result[0]
+    finally:
+        atexit.unregister(stop)
+        stop()

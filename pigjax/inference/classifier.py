@@ -89,7 +89,9 @@ class Classifier:
     ) -> Iterator[tuple[str, Prediction | VideoError]]:
         """Labels videos, and those in folders, in order. An unreadable one gives its error."""
         paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        return self._predictions([clip for path in paths for clip in list_videos(Path(path))], fps)
+        found = [entry for path in paths for entry in list_videos(Path(path))]
+        results = self._predictions([entry for entry in found if isinstance(entry, Clip)], fps)
+        return (next(results) if isinstance(e, Clip) else (str(e.path), e) for e in found)
 
     def predict_record(self, record: Record) -> Prediction:
         return self._prediction(self.score([record])[0])

@@ -14,6 +14,8 @@ import onnx
 from jax.extend import core
 from onnx import helper, numpy_helper
 
+from pigjax.errors import UserError
+
 OPSET, IR_VERSION = 18, 8  # Old enough for runtimes from 2023 on.
 
 _ALIKE = {
@@ -109,7 +111,10 @@ class _Writer:
                 return node("Einsum", *operands, equation=equation)
             case "conv_general_dilated":
                 return self._convolution(*operands, options=options)
-        raise NotImplementedError(f"no ONNX form is written for {step.primitive.name}")
+        raise UserError(
+            f"pigjax has no ONNX form of {step.primitive.name}, which jax {jax.__version__} uses "
+            "in this model. Export it as stablehlo."
+        )
 
     def _convolution(self, x: str, kernel: str, *, options: dict[str, Any]) -> str:
         """ONNX wants channels first. Runtimes turn the kernels once, as they load them."""

@@ -36,7 +36,7 @@ class Description:
 
     @property
     def title(self) -> str:
-        if self.students[0].startswith(self.method):
+        if self.method == "pmbscn":
             return self.students[0]
         return "-".join(
             [self.method, *self.students, *(self.streams if len(self.streams) == 1 else ())]

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from pigjax.data.clips import Clip
+from pigjax.data.clips import TESTED_SPLITS, Clip
 from pigjax.errors import UserError
 from pigjax.models.network import Weights
 from pigjax.models.tensors import TensorError, by_name, check_tensors, read_tensors
@@ -31,10 +31,12 @@ class Provenance:
 
     scores: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # By tested split.
     data: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    clips: Sequence[Clip] = ()  # With the training clips of any model that it started from.
+    clips: Sequence[Clip] = ()  # With those learnt by any model that it started from.
 
-    def clips_in(self, *splits: str) -> list[Clip]:
-        return [clip for clip in self.clips if clip.split in splits]
+    @property
+    def learnt(self) -> list[Clip]:
+        """The clips that it was trained or chosen on."""
+        return [clip for clip in self.clips if clip.split not in TESTED_SPLITS]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +51,14 @@ class StoredModel:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "StoredModel":
         """From a run's folder or an export."""
+        model = cls.open_any(path)
+        if not model.provenance.data:
+            raise UserError(f"{path} holds a run's untested students. Give the run's own folder.")
+        return model
+
+    @classmethod
+    def open_any(cls, path: str | os.PathLike[str]) -> "StoredModel":
+        """Also a run's students, which are not yet fused and know nothing of their clips."""
         if (folder := model_folder(Path(path))) is None:
             raise UserError(f"{path} {_why_no_model(Path(path).expanduser())}.")
         file = folder / DESCRIPTION

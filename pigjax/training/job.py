@@ -114,7 +114,9 @@ class Job:
                 trainer,
                 self.recipe,
                 feed,
-                start=lambda: self.start.weights(self.description, self.seed),
+                start=lambda: hosts.on_each(
+                    lambda: self.start.weights(self.description, self.seed)
+                ),
                 validate=validate if len(labels) else None,
                 checkpoints=checkpoints,
                 write_scalars=write,

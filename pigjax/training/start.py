@@ -28,8 +28,8 @@ class Start:
 
     @property
     def learnt(self) -> list[Clip]:
-        """The clips that these weights were trained on, as far as is known."""
-        return self.parent.provenance.clips_in("train") if self.parent else []
+        """The clips that these weights were trained or chosen on, as far as is known."""
+        return self.parent.provenance.learnt if self.parent else []
 
     def normalisation(self, students: Sequence[str]) -> tuple[Sequence[float], ...] | None:
         """The mean and deviation that the weights were trained with. Published ones are fetched."""
@@ -41,6 +41,11 @@ class Start:
         kinds = {pretrained.locate(name, self.source).normalisation for name in students}
         require(len(kinds) == 1, "model.weights", self.source, "of one dataset for both students")
         return kinds.pop()
+
+    def check_files(self) -> None:
+        """Refuses a damaged model before the long work of preparing the clips."""
+        if self.parent:
+            self.parent.read_weights()
 
     def check(self, description: Description) -> None:
         if self.parent:
