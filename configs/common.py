@@ -22,6 +22,7 @@ def common_config(method: str, preset: str) -> ConfigDict:
     data.fps = config_dict.placeholder(float)  # For videos whose own rate is missing or false.
     data.test_share = 0.2
     data.validation_share = 0.15
+    data.folds = 0  # From 2, cross-validation tests every clip once, in place of test_share.
     data.split_by_group = True
     data.split_seed = 0  # Apart from `seed`, so that repeats share their test clips.
     data.feed = "auto"  # Training frames stay on the device if they fit. Or device, or stream.

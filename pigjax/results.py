@@ -1,9 +1,10 @@
 """From a run's trained students to its deployed model, scores and report."""
 
 import dataclasses
+import json
 import shutil
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ import pandas as pd
 from pigjax import hosts
 from pigjax.data.builder import ClipBuilder
 from pigjax.data.clips import SPLITS, TESTED_SPLITS
+from pigjax.data.folds import Fold
 from pigjax.data.records import Records, picked
 from pigjax.inference import fusion, metrics
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.fusion import Fusion
+from pigjax.inference.pooling import pooled
 from pigjax.models.network import only_student
 from pigjax.progress import log
 from pigjax.reports.result_files import write_results
@@ -23,7 +26,28 @@ from pigjax.storage.run import RunFolder
 from pigjax.training.job import Job
 
 
-def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
+class Pooled(NamedTuple):
+    """The test of cross-validation: every clip, as the fold that held it out predicted it."""
+
+    scores: dict[str, Any]
+    predictions: pd.DataFrame
+    records: Records
+
+
+def pool(runs: Sequence[RunFolder], folds: Sequence[Fold]) -> Pooled:
+    classes = folds[0].classes
+
+    def read(run: RunFolder) -> tuple[list, dict[str, Any]]:
+        means = pd.read_csv(run.predictions).iloc[:, -len(classes) :].to_numpy(float).tolist()
+        return means, json.loads(run.metrics.read_bytes()).get("test", {})
+
+    means, scores = zip(*hosts.from_lead(lambda: list(map(read, runs))), strict=True)
+    arrays = [np.reshape(own, (-1, len(classes))) for own in means]
+    together = pooled([fold.clips("test") for fold in folds], arrays, scores, classes)
+    return Pooled(*together, [record for fold in folds for record in fold.records("test")])
+
+
+def finish(run: RunFolder, dataset: ClipBuilder | Fold, job: Job, folds: Pooled | None) -> None:
     """Tests the trained students, and writes the model that is kept and the three result files."""
     folder = run.students if hosts.from_lead(run.students.exists) else run.model
     stored = hosts.on_each(lambda: StoredModel.open_any(folder))
@@ -44,11 +68,14 @@ def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
         "kept_epoch": int(history.loc[history["kept"], "epoch"].item()),
         "kept_student": kept.student + 1,
     }
-    tables = []
+    tables, records = [], {split: dataset.records(split) for split in TESTED_SPLITS}
+    if folds:
+        summary["test"], records["test"] = folds.scores, folds.records
+        tables.append(folds.predictions)
     for split in TESTED_SPLITS:
         if clips := dataset.clips(split):
             log.info("Testing on the %d clips of the %s split.", len(clips), split)
-            views = _score(trained, dataset.records(split))
+            views = _score(trained, records[split])
             fused, labels = kept(views), metrics.label_numbers(clips, classes)
             summary[split] = metrics.scores(fused, labels, classes)
             if description.has_choices:
@@ -60,7 +87,7 @@ def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
     none = metrics.prediction_table(np.empty((0, 1, len(classes))), [], classes)
 
     def frames_of(rows: pd.DataFrame) -> list[Sequence[bytes]]:
-        return [dataset.records(split)[n]["frames"] for n, split in rows["split"].items()]
+        return [records[split][n]["frames"] for n, split in rows["split"].items()]
 
     def write() -> None:
         if not run.model.exists():
@@ -73,7 +100,7 @@ def finish(run: RunFolder, dataset: ClipBuilder, job: Job) -> None:
     hosts.on_lead(write)
 
 
-def _provenance(summary: dict[str, Any], dataset: ClipBuilder, job: Job) -> Provenance:
+def _provenance(summary: dict[str, Any], dataset: ClipBuilder | Fold, job: Job) -> Provenance:
     return Provenance(
         {split: summary[split] for split in TESTED_SPLITS if split in summary},
         {key: summary["data"][key] for key in ("name", "synthetic", "fps", "split", "counts")},
@@ -86,7 +113,7 @@ def _score(trained: Classifier, records: Records) -> np.ndarray:
 
 
 def _choose_on_validation(
-    dataset: ClipBuilder, trained: Classifier
+    dataset: ClipBuilder | Fold, trained: Classifier
 ) -> tuple[Fusion, Sequence[Fusion]]:
     """The fusion to keep, and each student's best. With no validation clips, the first, evenly."""
     description, clips = trained.description, dataset.clips("validation")

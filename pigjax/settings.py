@@ -116,8 +116,13 @@ def _streams(config: ConfigDict) -> list[str]:
 def splitting(config: ConfigDict) -> Splitting:
     data = config.data
     seed = _checked_seed(data.split_seed, "data.split_seed")
+    require(
+        data.folds == 0 or 2 <= data.folds <= 1000, "data.folds", data.folds, "0, or from 2 to 1000"
+    )
     shares = data.test_share, data.validation_share
-    return Splitting(*shares, seed, data.split_by_group, data.partition, start(config).learnt)
+    return Splitting(
+        *shares, seed, data.split_by_group, data.partition, data.folds, start(config).learnt
+    )
 
 
 def _checked_seed(seed: int, name: str) -> int:

@@ -18,7 +18,7 @@ from pigjax.models import pretrained
 from pigjax.models.minis import SUFFIX
 from pigjax.storage.files import whole
 
-SMALL = {  # Beyond the `small` presets, so that a table takes minutes.
+SMALL: dict[str, dict[str, float]] = {  # Beyond the `small` presets, so that a table takes minutes.
     "pmbscn": {
         "data.crop_size": 32,
         "data.frames": 8,

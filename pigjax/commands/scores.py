@@ -14,6 +14,8 @@ def print_scores(result: "Result") -> None:
     for split in (*TESTED_SPLITS, "unseen"):
         if split in result.metrics:
             print(_headline(split, result.metrics[split], data["synthetic"]))
+            if "folds" in result.metrics[split]:
+                print(_by_fold(result.metrics[split]))
             for number, student in enumerate(result.metrics[split].get("students", ()), start=1):
                 parts = (*student["stream_weights"], "fused")
                 top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
@@ -35,3 +37,11 @@ def _headline(split: str, scores: dict[str, Any], synthetic: bool) -> str:
         f"top-1 {scores['top1']:.1%} (95% interval {low:.1%} to {high:.1%}), "
         f"views accuracy {scores['views_accuracy']:.1%}, macro-F1 {scores['macro_f1']:.3f}"
     )
+
+
+def _by_fold(scores: dict[str, Any]) -> str:
+    top1s = ", ".join(f"{fold['top1']:.1%}" for fold in scores["folds"].values())
+    line = f"  by fold: {top1s}; always the commonest class: {scores['majority_top1']:.1%}"
+    if interval := scores["top1_group_interval"]:
+        line += "; 95% interval over groups {:.1%} to {:.1%}".format(*interval)
+    return line

@@ -41,6 +41,11 @@ class Feed:
     seed: int
     rows: slice = dataclasses.field(default_factory=lambda: slice(None))  # That this host reads.
     resident: Resident | None = None  # Without it, each batch is read and decoded anew.
+    epoch_clips: int | None = None  # How many count as an epoch, if not one pass.
+
+    @property
+    def epoch(self) -> int:
+        return self.epoch_clips or len(self.records)
 
     @contextlib.contextmanager
     def batches(self, numbers: range, place: Callable[[Batch], Batch]) -> Iterator[Iterator[Batch]]:

@@ -44,6 +44,7 @@ class Splitting:
     seed: int = 0
     by_group: bool = True
     partition: str = "a"  # Of a dataset whose paper defines several.
+    folds: int = 0  # If there are any, they hold clips out, and the prepared dataset does not.
     learnt: Sequence[Clip] = ()  # By the starting weights. It is kept out of the test.
 
 
@@ -66,7 +67,11 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         clips = self._with_known_classes(list_clips(source), source)
         self.classes = class_names(clips)
         self.sampling = sampling
-        self.split = self.assign(with_digests(clips, data_dir / "digests"), splitting)
+        clips = with_digests(clips, data_dir / "digests")
+        if splitting.folds:
+            self.split = assign_splits(clips, test_share=0, validation_share=0, seed=0)
+        else:
+            self.split = self.assign(clips, splitting)
         self.warnings = [*layout_warnings(source.expanduser(), clips), *self.split.warnings]
         self.title = "synthetic" if self.SYNTHETIC else source.expanduser().resolve().stem
         # Places on disk are left out, so that data can move.

@@ -72,8 +72,8 @@ class Network:
         counts: list[int] = []
 
         def run(weights: Weights, clips: jax.Array) -> jax.Array:
-            models = {place: counting(m, counts) for place, m in self._merge(weights).items()}
-            return self._run(models, clips, 0)
+            models = {place: counting(m, counts) for place, m in self._for_testing(weights).items()}
+            return self._run(models, clips, None)
 
         view = jax.ShapeDtypeStruct((1, frames, height, width, self.channels), jnp.float32)
         jax.eval_shape(run, self.shapes, view)
@@ -107,10 +107,7 @@ class Network:
         With V `regions` of each clip, as a `Classifier` takes them, the logits are [B, V, ...].
         `tap` knows stages by names such as "rgb/res5".
         """
-        models = self._merge(weights)
-        for model in models.values():
-            model.eval()
-        return self._run(models, clips, None, regions, tap)
+        return self._run(self._for_testing(weights), clips, None, regions, tap)
 
     def training_logits(
         self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
@@ -146,6 +143,12 @@ class Network:
             )
             for (student, stream), model in self._abstract.items()
         }
+
+    def _for_testing(self, weights: Weights) -> dict[tuple[str, str], nnx.Module]:
+        models = self._merge(weights)
+        for model in models.values():
+            model.eval()
+        return models
 
     def _run(
         self,

@@ -54,6 +54,7 @@ class RunFolder:
         self.identity = path / "run.json"
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"
+        self.folds = path / "folds"
         self.students = path / "students"
         self.model = path / "model"
         self.history = path / "history.csv"
@@ -65,6 +66,9 @@ class RunFolder:
     def is_finished(self) -> bool:
         results = (self.model, self.predictions, self.report, self.metrics)
         return all(path.exists() for path in results)
+
+    def fold(self, number: int) -> "RunFolder":
+        return RunFolder(self.folds / str(number))
 
     @contextlib.contextmanager
     def claim(self, identity: Identity) -> Iterator[None]:
@@ -80,7 +84,13 @@ class RunFolder:
         with lock:
             stored = self._stored_identity() if self.identity.exists() else identity
             # A run that stopped before it saved anything has nothing to lose.
-            saved = (self.students, self.model, self.metrics, *self.checkpoints.glob("[0-9]*"))
+            saved = (
+                self.folds,
+                self.students,
+                self.model,
+                self.metrics,
+                *self.checkpoints.glob("[0-9]*"),
+            )
             if not any(path.exists() for path in saved):
                 write_json({"format_version": FORMAT_VERSION, **vars(identity)}, self.identity)
             elif differences := identity.differences(stored):

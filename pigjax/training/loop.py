@@ -35,7 +35,7 @@ def fit(
     after_step: Callable[[int], None],
 ) -> tuple[Weights, History]:
     """Trains on from the latest checkpoint, or from `start`, to the weights that validate best."""
-    per_epoch, steps = recipe.steps_per_epoch(len(feed.records)), recipe.steps(len(feed.records))
+    per_epoch, steps = recipe.steps_per_epoch(feed.epoch), recipe.steps(feed.epoch)
     schedule = recipe.rates(steps)
     done, state, best, history = _resume(trainer, checkpoints, start)
     state = trainer.scatter(state)
