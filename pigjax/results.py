@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pigjax import hosts
-from pigjax.data.builder import ClipBuilder
 from pigjax.data.clips import SPLITS, TESTED_SPLITS
-from pigjax.data.folds import Fold
+from pigjax.data.folds import Dataset, Fold
 from pigjax.data.records import Records, picked
 from pigjax.inference import fusion, metrics
 from pigjax.inference.classifier import Classifier
@@ -47,7 +46,7 @@ def pool(runs: Sequence[RunFolder], folds: Sequence[Fold]) -> Pooled:
     return Pooled(*together, [record for fold in folds for record in fold.records("test")])
 
 
-def finish(run: RunFolder, dataset: ClipBuilder | Fold, job: Job, folds: Pooled | None) -> None:
+def finish(run: RunFolder, dataset: Dataset, job: Job, folds: Pooled | None) -> None:
     """Tests the trained students, and writes the model that is kept and the three result files."""
     folder = run.students if hosts.from_lead(run.students.exists) else run.model
     stored = hosts.on_each(lambda: StoredModel.open_any(folder))
@@ -100,7 +99,7 @@ def finish(run: RunFolder, dataset: ClipBuilder | Fold, job: Job, folds: Pooled 
     hosts.on_lead(write)
 
 
-def _provenance(summary: dict[str, Any], dataset: ClipBuilder | Fold, job: Job) -> Provenance:
+def _provenance(summary: dict[str, Any], dataset: Dataset, job: Job) -> Provenance:
     return Provenance(
         {split: summary[split] for split in TESTED_SPLITS if split in summary},
         {key: summary["data"][key] for key in ("name", "synthetic", "fps", "split", "counts")},
@@ -112,9 +111,7 @@ def _score(trained: Classifier, records: Records) -> np.ndarray:
     return hosts.in_shares(lambda own: trained.score_all(picked(records, own)), len(records))
 
 
-def _choose_on_validation(
-    dataset: ClipBuilder | Fold, trained: Classifier
-) -> tuple[Fusion, Sequence[Fusion]]:
+def _choose_on_validation(dataset: Dataset, trained: Classifier) -> tuple[Fusion, Sequence[Fusion]]:
     """The fusion to keep, and each student's best. With no validation clips, the first, evenly."""
     description, clips = trained.description, dataset.clips("validation")
     students = range(len(description.students))

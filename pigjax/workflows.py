@@ -7,15 +7,13 @@ import functools
 import importlib
 import json
 import pkgutil
-import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pandas as pd
 from ml_collections import ConfigDict
 
-from pigjax import hosts, results, settings
+from pigjax import hosts, settings
 from pigjax.benchmark.clips import write_random_clips
 from pigjax.benchmark.sweep import Bench
 from pigjax.data import synthetic
@@ -25,20 +23,12 @@ from pigjax.data.folds import Fold, make_folds
 from pigjax.data.splits import split_counts
 from pigjax.devices import cache_compilations, naming_exhaustion
 from pigjax.errors import UserError, require
-from pigjax.formats.tables import write_csv
+from pigjax.fitting import is_finished, train_and_test
 from pigjax.formats.video_file import PathLike
-from pigjax.models.network import Weights
 from pigjax.progress import log
 from pigjax.reports.result_files import Result
-from pigjax.storage.files import whole
-from pigjax.storage.model import Provenance, write_model
 from pigjax.storage.run import Identity, RunFolder
-from pigjax.training.history import History
-from pigjax.training.job import Job
 from pigjax.training.start import Start
-from pigjax.training.trainer import Trainer
-
-STATISTICS_BATCHES = 200  # At most, for the final batch-norm statistics.
 
 
 def train(
@@ -64,10 +54,10 @@ def train(
             raise UserError("The processes differ in their settings, clips or run folder.")
         hosts.on_lead(lambda: stack.enter_context(run.claim(identity)))
         log.info("Run folder: %s", run.path)
-        if not _is_finished(run):
+        if not is_finished(run):
             stack.enter_context(naming_exhaustion())
             hosts.on_each(lambda: _prepare(dataset, folds))
-            _train_and_test(job, run, dataset, folds)
+            train_and_test(job, run, folds[-1] if folds else dataset, folds[:-1])
         return Result(run.path, hosts.from_lead(lambda: json.loads(run.metrics.read_bytes())))
 
 
@@ -76,6 +66,7 @@ def open_bench(config: ConfigDict) -> Iterator[Bench]:
     """The config's job with prepared clips, ready to be timed. It leaves the devices alone."""
     settings.check(config)
     own, random = (config.copy_and_resolve_references() for _ in range(2))
+    own.data.folds = random.data.folds = 0
     with tempfile.TemporaryDirectory(prefix="pigjax-") as folder:
         scratch = Path(folder)
         random.cache_dir, random.data.path = folder, str(write_random_clips(scratch / "random"))
@@ -118,64 +109,6 @@ def _contents(dataset: ClipBuilder, folds: Sequence[Fold]) -> dict[str, list[str
     for clip in (clip for fold in folds for clip in fold.split.clips):
         contents[str(clip)].append(clip.split)
     return contents
-
-
-def _train_and_test(job: Job, run: RunFolder, dataset: ClipBuilder, folds: Sequence[Fold]) -> None:
-    """Each fold is a whole run of its own. The last is the model that is kept."""
-    parts: Sequence[ClipBuilder | Fold] = folds or [dataset]
-    folders = [*map(run.fold, range(1, len(parts))), run]
-    # Epochs of one length give every fold the same schedule, and so the same compiled step.
-    epoch = max(round(statistics.fmean(len(part.clips("train")) for part in parts)), 1)
-    trainer = job.trainer(job.recipe.steps(epoch))
-    for folder, part in zip(folders, parts, strict=True):
-        if _is_finished(folder):
-            continue
-        if folds:
-            log.info(
-                "%s.",
-                "The model to keep, on all clips"
-                if folder is run
-                else part.split.kind.capitalize(),
-            )
-        _train_unless_done(job, trainer, epoch, folder, part)
-        is_pooled = folds and folder is run
-        results.finish(
-            folder, part, job, results.pool(folders[:-1], folds[:-1]) if is_pooled else None
-        )
-
-
-def _is_finished(run: RunFolder) -> bool:
-    return hosts.from_lead(lambda: run.is_finished)
-
-
-def _train_unless_done(
-    job: Job, trainer: Trainer, epoch: int, run: RunFolder, dataset: ClipBuilder | Fold
-) -> None:
-    if not hosts.from_lead(lambda: run.students.exists() or run.model.exists()):
-        weights = _fit(job, trainer, epoch, run, dataset)
-        hosts.on_lead(lambda: write_model(run.students, weights, job.description, Provenance()))
-
-
-def _fit(
-    job: Job, trainer: Trainer, epoch: int, run: RunFolder, dataset: ClipBuilder | Fold
-) -> Weights:
-    """Trains on epochs of so many clips, and writes the history. Nothing here opens a test clip."""
-    if not (records := dataset.records("train")):
-        raise UserError(f"No readable clip is left for training in {dataset.split.kind}.")
-    log.info("Compiling for %s.", trainer)
-    feed = dataclasses.replace(hosts.on_each(lambda: job.feed(trainer, records)), epoch_clips=epoch)
-    weights, history = job.fit(run, trainer, feed, dataset.records("validation"))
-    hosts.on_lead(lambda: _write_history(history, run))
-    log.info("Keeping epoch %d, and recomputing its batch-norm statistics.", history.best_epoch)
-    count = min(job.recipe.steps_per_epoch(len(records)), STATISTICS_BATCHES)
-    with feed.batches(range(count), job.devices.share) as batches:
-        return trainer.with_fresh_statistics(weights, batches)
-
-
-def _write_history(history: History, run: RunFolder) -> None:
-    table = pd.DataFrame(history.epochs)
-    with whole(run.history) as partial:
-        write_csv(table.assign(kept=table["epoch"] == history.best_epoch), partial)
 
 
 def _prepare(dataset: ClipBuilder, folds: Sequence[Fold] = ()) -> None:

@@ -41,7 +41,7 @@ def installed(tmp_path_factory):
 
 def demonstration(config, folder, command=command):
     """Runs the bare command, and returns the run's folder and its test scores."""
-    out, progress = command(f"--config={config}", cwd=folder)
+    out, progress = command(f"--config={config}", cwd=folder, env={"XLA_FLAGS": ""})
     assert "demonstration" in progress.splitlines()[0]
     assert "synthetic" in out
     [run] = (folder / "runs").iterdir()

@@ -21,7 +21,7 @@ def test_a_model_learns_a_batch_and_is_exported(name, tmp_path):
     """In its cut-down copy, which has every kind of layer that the whole has."""
     chosen = {"model.name": name + SUFFIX, "model.dropout": 0, "train.warmup_share": 0}
     chosen |= {"data.frames": 1 if VIEWS[name] == FRAME else 4, "data.short_side": 32}
-    job = settings.job(tiny_config("", chosen | {"train.learning_rate": 1e-3}), list("abc"))
+    job = settings.job(tiny_config("", chosen | {"train.learning_rate": 1e-4}), list("abc"))
     trainer, view, rng = job.trainer(100), job.description.preprocessing, np.random.default_rng(0)
     params, stats = job.network.initialise(seed=0)
     state = trainer.start(Weights(with_random_norms(params, rng), stats))

@@ -29,7 +29,7 @@ def curves(panels: Mapping[str, Panel], across: int, runs: Runs) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
         if column.endswith("top1"):
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if axes.lines:
             axes.legend(frameon=False, fontsize="small")
     return figure

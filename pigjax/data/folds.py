@@ -56,6 +56,9 @@ class Fold:
         return [(clip, numbers[own]) for clip, own in pairs if own in numbers]
 
 
+Dataset = ClipBuilder | Fold
+
+
 def make_folds(dataset: ClipBuilder, splitting: Splitting) -> list[Fold]:
     """The folds and, last, the split of the model that is kept, which holds out no test clips."""
     if given := [clip for clip in dataset.split.clips if clip.split in ("validation", "test")]:

@@ -34,7 +34,8 @@ def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     Nine shifted products fuse into one pass, where XLA's grouped convolution crawls on a CPU.
     They are summed in the kernel's dtype, and the result has that of `x`.
     """
-    products = map(jnp.multiply, places(x, stride), kernel.reshape(-1, 9).T)
+    taps = (jax.lax.index_in_dim(kernel.reshape(-1, 9), n, 1, keepdims=False) for n in range(9))
+    products = map(jnp.multiply, places(x, stride), taps)
     return functools.reduce(jnp.add, products).astype(x.dtype)
 
 

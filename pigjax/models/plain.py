@@ -73,9 +73,10 @@ def _windows(size: int, side: int) -> np.ndarray:
 
 def _halved(x: jax.Array, axis: int) -> jax.Array:
     """Max pooling by pairs along an axis, which drops an odd last one."""
-    pairs = x.shape[axis] // 2
-    x = jax.lax.slice_in_dim(x, 0, 2 * pairs, axis=axis)
-    return x.reshape(*x.shape[:axis], pairs, 2, *x.shape[axis + 1 :]).max(axis + 1)
+    stop = x.shape[axis] // 2 * 2
+    even, odd = (jax.lax.slice_in_dim(x, start, stop, 2, axis) for start in (0, 1))
+    # The gradient of `max` seeks a value equal to the result, and is NaN if they round apart.
+    return jnp.where(even < odd, odd, even)
 
 
 class PlainNet(Classifier):
