@@ -22,8 +22,10 @@ SMALL: dict[str, dict[str, float]] = {  # Beyond the `small` presets, so that a 
     "pmbscn": {
         "data.crop_size": 32,
         "data.frames": 8,
-        "train.epochs": 20,
-        "train.learning_rate": 0.01,
+        "train.epochs": 40,
+        "train.batch_size": 16,
+        "train.learning_rate": 0.06,
+        "train.validate_every": 2,
         "test.windows": 3,
         "test.crops": 1,
     },
