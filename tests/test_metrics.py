@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pigjax.inference.metrics import Validation, scores
+from pigjax.inference.metrics import scores
 from pigjax.training.history import History
 
 
@@ -38,5 +38,7 @@ def test_the_best_epoch_is_by_top1_then_loss(validations, best):
     history = History()
     for validation in validations:
         history.add_step(1, 0)
-        history.end_epoch(validation and Validation(*validation))
+        history.end_epoch(
+            **dict(zip(("validation_loss", "validation_top1"), validation or (), strict=False))
+        )
     assert history.best_epoch == best

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 def test_a_model_learns_a_batch_and_is_exported(name, tmp_path):
     """In its cut-down copy, which has every kind of layer that the whole has."""
     chosen = {"model.name": name + SUFFIX, "model.dropout": 0, "train.warmup_share": 0}
+    chosen |= {"train.weight_decay": 0}
     chosen |= {"data.frames": 1 if VIEWS[name] == FRAME else 4, "data.short_side": 32}
     job = settings.job(tiny_config("", chosen | {"train.learning_rate": 1e-4}), list("abc"))
     trainer, view, rng = job.trainer(100), job.description.preprocessing, np.random.default_rng(0)
@@ -32,8 +33,8 @@ def test_a_model_learns_a_batch_and_is_exported(name, tmp_path):
     state, first = trainer.advance(state, batch)
     state, second = trainer.advance(state, batch)
     assert second.loss < first.loss
-    moved = jax.tree.map(lambda a, b: (a != np.asarray(b)).any(), before, state.weights.params)
-    assert np.mean(jax.tree.leaves(moved)) > 0.9
+    for old, new in zip(*map(jax.tree.leaves, (before, state.weights.params)), strict=True):
+        assert old.ndim == 1 or (old != np.asarray(new)).any()  # Every kernel has a gradient.
 
     write_model(
         tmp_path / "model", state.weights, job.description, Provenance(data={"name": "noise"})
