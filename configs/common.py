@@ -7,8 +7,7 @@ from pigjax.errors import require
 PRESETS = ("paper", "small")
 
 
-def common_config(method: str, preset: str) -> ConfigDict:
-    require(preset in PRESETS, "The preset", preset, " or ".join(PRESETS))
+def common_config(method: str) -> ConfigDict:
     config = ConfigDict()
     config.method = method  # Names the run, and picks the demonstration's behaviours.
     config.seed = 0  # Of the starting weights, the order of clips, augmentation and dropout.
@@ -25,15 +24,23 @@ def common_config(method: str, preset: str) -> ConfigDict:
     data.folds = 0  # From 2, cross-validation tests every clip once, in place of test_share.
     data.split_by_group = True
     data.split_seed = 0  # Apart from `seed`, so that repeats share their test clips.
-    data.feed = "auto"  # Training frames stay on the device if they fit. Or device, or stream.
     data.frame_rate = 12.5
+
+    config.model, config.train, config.test = ConfigDict(), ConfigDict(), ConfigDict()
+    return config
+
+
+def paper_config(method: str, preset: str) -> ConfigDict:
+    """With the settings of a network that is trained step by step."""
+    require(preset in PRESETS, "The preset", preset, " or ".join(PRESETS))
+    config = common_config(method)
+    data, train = config.data, config.train
+    data.feed = "auto"  # Training frames stay on the device if they fit. Or device, or stream.
     data.crop_size = 224 if preset == "paper" else 48
     data.short_side = (data.get_ref("crop_size") * 240 + 223) // 224
-
-    config.model, config.test = ConfigDict(), ConfigDict()
     # Or imagenet, a file of published weights, a folder of them, or a run or export to fine-tune.
     config.model.weights = "random"
-    config.train = train = ConfigDict()
+    train.calibrate = False  # True fits a temperature on the validation clips.
     train.schedule = "cosine"  # Or constant.
     train.validate_every = 5  # Epochs.
     train.checkpoint_every_s = 120.0 if preset == "paper" else 20.0

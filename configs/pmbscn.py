@@ -8,12 +8,12 @@ network for a laptop; with no data.path, it trains on synthetic clips as a demon
 
 from ml_collections import ConfigDict, FieldReference
 
-from pigjax.configs.common import common_config
+from pigjax.configs.common import paper_config
 from pigjax.models.catalogue import ONE_PATHWAY, VIEWS
 
 
 def get_config(preset: str = "paper") -> ConfigDict:
-    config = common_config("pmbscn", preset)
+    config = paper_config("pmbscn", preset)
     data, model, train, test = config.data, config.model, config.train, config.test
 
     model.name = "pmbscn34"  # `pigjax models` lists the others, and the paper's baselines.

@@ -8,11 +8,11 @@ cut-down students for a laptop; with no data.path, it trains on synthetic clips 
 
 from ml_collections import ConfigDict
 
-from pigjax.configs.common import common_config
+from pigjax.configs.common import paper_config
 
 
 def get_config(preset: str = "paper") -> ConfigDict:
-    config = common_config("tsml", preset)
+    config = paper_config("tsml", preset)
     data, model, train, test = config.data, config.model, config.train, config.test
 
     data.test_share = 720 / 3606

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ import pandas as pd
 from pigjax import hosts
 from pigjax.data.clips import SPLITS, TESTED_SPLITS
 from pigjax.data.folds import Dataset, Fold
-from pigjax.data.records import Records, picked
+from pigjax.data.records import Records
 from pigjax.inference import fusion, metrics
+from pigjax.inference.calibration import fit_temperature
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.fusion import Fusion
 from pigjax.inference.pooling import pooled
@@ -23,6 +24,9 @@ from pigjax.reports.result_files import write_results
 from pigjax.storage.model import Provenance, StoredModel, write_model
 from pigjax.storage.run import RunFolder
 from pigjax.training.job import Job
+
+# A split's probabilities: [clips, views, students, streams, classes].
+Score = Callable[[Classifier, Dataset, str], np.ndarray]
 
 
 class Pooled(NamedTuple):
@@ -46,27 +50,31 @@ def pool(runs: Sequence[RunFolder], folds: Sequence[Fold]) -> Pooled:
     return Pooled(*together, [record for fold in folds for record in fold.records("test")])
 
 
-def finish(run: RunFolder, dataset: Dataset, job: Job, folds: Pooled | None) -> None:
+def finish(run: RunFolder, dataset: Dataset, job: Job, score: Score, folds: Pooled | None) -> None:
     """Tests the trained students, and writes the model that is kept and the three result files."""
     folder = run.students if hosts.from_lead(run.students.exists) else run.model
     stored = hosts.on_each(lambda: StoredModel.open_any(folder))
     description, classes = stored.description, dataset.classes
     weights = hosts.on_each(stored.read_weights)
     trained = Classifier(description, weights, job.devices, job.recipe.batch_size)
-    kept, by_student = _choose_on_validation(dataset, trained)
+    kept, by_student = _choose_on_validation(dataset, trained, score, job.recipe.calibrate)
     deployed = dataclasses.replace(
         description,
         students=[description.students[kept.student]],
         stream_weights=kept.stream_weights,
+        temperature=kept.temperature,
     )
-    history = pd.DataFrame(hosts.from_lead(lambda: pd.read_csv(run.history).to_dict("list")))
     summary: dict[str, Any] = {
         "model": description.title,
         "classes": classes,
         "parameters": deployed.network().parameters,
-        "kept_epoch": int(history.loc[history["kept"], "epoch"].item()),
         "kept_student": kept.student + 1,
+        "temperature": kept.temperature,
     }
+    history = None
+    if not job.network.is_frozen:
+        history = pd.DataFrame(hosts.from_lead(lambda: pd.read_csv(run.history).to_dict("list")))
+        summary["kept_epoch"] = int(history.loc[history["kept"], "epoch"].item())
     tables, records = [], {split: dataset.records(split) for split in TESTED_SPLITS}
     if folds:
         summary["test"], records["test"] = folds.scores, folds.records
@@ -74,7 +82,7 @@ def finish(run: RunFolder, dataset: Dataset, job: Job, folds: Pooled | None) -> 
     for split in TESTED_SPLITS:
         if clips := dataset.clips(split):
             log.info("Testing on the %d clips of the %s split.", len(clips), split)
-            views = _score(trained, records[split])
+            views = score(trained, dataset, split)
             fused, labels = kept(views), metrics.label_numbers(clips, classes)
             summary[split] = metrics.scores(fused, labels, classes)
             if description.has_choices:
@@ -107,22 +115,22 @@ def _provenance(summary: dict[str, Any], dataset: Dataset, job: Job) -> Provenan
     )
 
 
-def _score(trained: Classifier, records: Records) -> np.ndarray:
-    return hosts.in_shares(lambda own: trained.score_all(picked(records, own)), len(records))
-
-
-def _choose_on_validation(dataset: Dataset, trained: Classifier) -> tuple[Fusion, Sequence[Fusion]]:
+def _choose_on_validation(
+    dataset: Dataset, trained: Classifier, score: Score, calibrate: bool
+) -> tuple[Fusion, Sequence[Fusion]]:
     """The fusion to keep, and each student's best. With no validation clips, the first, evenly."""
     description, clips = trained.description, dataset.clips("validation")
     students = range(len(description.students))
-    if not (clips and description.has_choices):
+    if not (clips and (description.has_choices or calibrate)):
         even = [fusion.even(student, len(description.streams)) for student in students]
-        return even[0], even
-    log.info("Choosing the student and the streams' weights on the validation clips.")
-    views = _score(trained, dataset.records("validation"))
+        return even[0]._replace(temperature=description.temperature), even
+    log.info("Scoring the validation clips, to choose the model's last settings.")
+    views = score(trained, dataset, "validation")
     labels = metrics.label_numbers(clips, dataset.classes)
     by_student = [fusion.choose(views, labels, [student])[0] for student in students]
-    return fusion.choose(views, labels)[0], by_student
+    best = fusion.choose(views, labels)[0]
+    temperature = fit_temperature(best(views), labels) if calibrate else 1.0
+    return best._replace(temperature=temperature), by_student
 
 
 def _student_scores(

@@ -16,12 +16,15 @@ from pigjax.data.preprocessing import Preprocessing
 from pigjax.devices import default_cache
 from pigjax.errors import UserError, require
 from pigjax.inference import fusion
-from pigjax.models.network import Network
+from pigjax.models.dino import PATCH
+from pigjax.models.motion import LEAST_FIELDS
+from pigjax.models.network import JOINT, Network
 from pigjax.storage.description import Description
 from pigjax.training.job import Job
 from pigjax.training.recipe import Recipe
 from pigjax.training.start import Start
 
+METHODS = ("recommended", "pmbscn", "tsml")
 # These may change when a run is resumed. The clips themselves stand in for their path.
 _FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
 
@@ -29,13 +32,14 @@ _FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
 def check(config: ConfigDict) -> None:
     """Refuses wrong settings before any video is read."""
     _check_keys(config)
-    job(config, classes=[]).start.check_files()
+    checked = job(config, classes=["any"])
+    checked.start.check_files(checked.description)
 
 
 def _check_keys(config: ConfigDict) -> None:
     """A config file of the user's own must have just the keys of its method's shipped one."""
     method = config.get("method")
-    require(method in ("pmbscn", "tsml"), "method", method, "pmbscn or tsml")
+    require(method in METHODS, "method", method, " or ".join(METHODS))
     known = _flat(importlib.import_module(f"pigjax.configs.{method}").get_config()).keys()
     given = _flat(config)
     if unknown := sorted(given.keys() - known):
@@ -55,6 +59,12 @@ def cache_dir(config: ConfigDict) -> Path:
 
 def preprocessing(config: ConfigDict) -> Preprocessing:
     data, flow_stack = config.data, 0
+    if _streams(config) == [JOINT]:
+        stack, side = data.flow_stack, data.short_side
+        require(LEAST_FIELDS <= stack <= 64, "data.flow_stack", stack, f"from {LEAST_FIELDS} to 64")
+        require(side % PATCH == 0, "data.short_side", side, f"a multiple of {PATCH}")
+        plain = [0.0] * 3, [1.0] * 3  # The encoder normalises for itself.
+        return Preprocessing(data.frames, data.frame_rate, side, side, *plain, stack, moments=True)
     if "flow" in _streams(config):
         flow_stack = data.flow_stack
         require(1 <= flow_stack <= 64, "data.flow_stack", flow_stack, "from 1 to 64")
@@ -81,7 +91,7 @@ def description(config: ConfigDict, classes: list[str]) -> Description:
         weights,
         classes,
         preprocessing(config),
-        **config.test,
+        **({"crops": 1} | config.test.to_dict()),
     )
 
 
@@ -89,11 +99,11 @@ def job(config: ConfigDict, classes: list[str]) -> Job:
     return Job(
         description(config, classes),
         Recipe(**config.train),
-        config.model.dropout,
+        config.model.get("dropout", 0.0),
         _checked_seed(config.seed, "seed"),
         start(config),
         config.precision,
-        config.data.feed,
+        config.data.get("feed", "auto"),
     )
 
 
@@ -104,11 +114,15 @@ def start(config: ConfigDict) -> Start:
 def _students(config: ConfigDict) -> list[str]:
     name, peer = config.model.name, config.model.get("peer", "none")
     students = {"none": [name], "twin": [name, name]}.get(peer.lower(), [name, peer])
-    Network(students, classes=0)  # It checks the names, before any weights are sought for them.
+    Network(
+        students, 0, _streams(config)
+    )  # It checks the names, before weights are sought for them.
     return students
 
 
 def _streams(config: ConfigDict) -> list[str]:
+    if config.method == "recommended":
+        return [JOINT]
     names = config.model.get("streams", "rgb").lower().split(",")
     return sorted((name.strip() for name in names), reverse=True)  # RGB comes first.
 

@@ -57,7 +57,7 @@ def train(
         if not is_finished(run):
             stack.enter_context(naming_exhaustion())
             hosts.on_each(lambda: _prepare(dataset, folds))
-            train_and_test(job, run, folds[-1] if folds else dataset, folds[:-1])
+            train_and_test(job, run, dataset, folds)
         return Result(run.path, hosts.from_lead(lambda: json.loads(run.metrics.read_bytes())))
 
 

@@ -126,6 +126,12 @@ class Bench:
 
 
 def _variants(sweep: Sweep, job: Job) -> Iterator[tuple[str, Job]]:
+    if job.network.is_frozen:
+        require(
+            "predict" in sweep.tasks, "--tasks", ",".join(sweep.tasks), "predict for a frozen model"
+        )
+        yield "predict", job  # Its training is this same encoding of each clip, and little else.
+        return
     # The step's rate sizes the epochs of `train`, and is what `train` is judged against.
     if {"train_step", "train"} & set(sweep.tasks):
         yield "train_step", job

@@ -24,7 +24,6 @@ from pigjax.data.records import Records, picked
 from pigjax.devices import Devices, cache_compilations, naming_exhaustion
 from pigjax.errors import UserError
 from pigjax.inference.classifier import Classifier
-from pigjax.inference.views import cut_views
 from pigjax.progress import log
 from pigjax.storage.run import RunFolder
 from pigjax.training.job import Job
@@ -159,7 +158,7 @@ def _predict(trial: Trial) -> Timed:
     devices = Devices.for_batch(size, job.precision, job.device_count)
     model = Classifier(description, network.initialise(job.seed), devices, size)
     records = trial.open_clips().records("train")
-    cuts = cut_views(records[0], description.preprocessing, model.viewing).cuts
+    cuts = model.scorer.cut(records[0]).cuts
     clips = clips_to_fill(model.scorer.batch_size, len(cuts))
     rates = _rates(trial, lambda units: model.score(repeated(records, units * clips)), clips)
     shapes = collections.Counter(cut.shape[:3] for cut in cuts)

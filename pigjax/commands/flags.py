@@ -17,7 +17,7 @@ def add_config_flag(parser: argparse.ArgumentParser) -> None:
         "--config",
         required=True,
         metavar="FILE[:PRESET]",
-        help="a config file, or the name of a shipped one: pmbscn, tsml, pmbscn:small",
+        help="a config file, or the name of a shipped one: recommended, pmbscn, tsml:small",
     )
 
 

@@ -17,14 +17,17 @@ def run(arguments: Sequence[str]) -> int:
 
     from pigjax.models.catalogue import VIEWS  # JAX is slow to import.
     from pigjax.models.minis import SUFFIX
-    from pigjax.models.network import Network
+    from pigjax.models.network import Network, view_channels
 
     if not options.json:
         print(f"{'model.name':18}{'Parameters':>12}{'GFLOP':>9}  View")
     for name, (frames, side) in VIEWS.items():
         if name.endswith(SUFFIX) != options.mini:
             continue
-        network, view = Network([name], options.classes), f"{frames}x{side}x{side}"
+        network, view = (
+            Network([name], options.classes, *view_channels(name)),
+            f"{frames}x{side}x{side}",
+        )
         parameters, gflops = network.parameters, network.flops(frames, side, side) / 1e9
         line = {"name": name, "parameters": parameters, "gflops": gflops, "view": view}
         row = f"{name:18}{parameters:12,}{gflops:9.1f}  {view}"

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -96,6 +97,14 @@ def make_folds(dataset: ClipBuilder, splitting: Splitting) -> list[Fold]:
     kept = split(dataset.split.clips)
     kind = f"{len(tests)} folds by {unit}"
     return [*folds, Fold(dataset, Split(kept.clips, kind, (*kept.warnings, *cautions)))]
+
+
+def inner_folds(clips: Sequence[Clip], seed: int) -> list[set[int]]:
+    """Up to four folds of training clips, by group if there are several. One clip makes none."""
+    for by_group, count in itertools.product((True, False), (4, 3, 2)):
+        with contextlib.suppress(UserError):
+            return _partition(clips, Splitting(seed=seed, by_group=by_group, folds=count))[0]
+    return []
 
 
 def _partition(pool: Sequence[Clip], splitting: Splitting) -> tuple[list[set[int]], str]:

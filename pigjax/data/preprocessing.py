@@ -23,6 +23,8 @@ class Preprocessing:
     """A view is `frames` consecutive frames at `frame_rate`, cut to a square of `short_side`.
 
     Its channels are RGB, and then x and y of the flow at each of `flow_stack` frames from there on.
+    In a view of `moments`, each frame comes where the flow of the one before ends, and is squeezed
+    whole into the square.
     """
 
     frames: int
@@ -33,6 +35,7 @@ class Preprocessing:
     std: Sequence[float]
     flow_stack: int = 0
     crop_at_test: bool = False  # Whether test views are cut to `crop_size` too, at their centre.
+    moments: bool = False
 
     def __post_init__(self) -> None:
         require(1 <= self.frames <= 1024, "data.frames", self.frames, "from 1 to 1024")
@@ -60,17 +63,31 @@ class Preprocessing:
     def test_shape(self) -> tuple[int, int, int, int]:
         return self.frames, self.test_side, self.test_side, self.channels
 
+    @property
+    def step(self) -> int:
+        """From one of a view's frames to the next, in the record's frames."""
+        return self.flow_stack if self.moments else 1
+
+    @property
+    def span(self) -> int:
+        """The record's frames that a window covers."""
+        return self.frames * self.step
+
     def sampling(self, fps: float | None) -> Sampling:
         """What a record must hold. `fps` overrides the video's timing."""
         return Sampling(self.frame_rate, self.short_side, fps, flow=self.flow_stack > 0)
 
     def last_start(self, length: int) -> int:
         """The latest frame at which a window of a clip can start."""
-        return max(length - self.frames, 0)
+        return max(length - self.span, 0)
 
     def window(self, length: int, start: int) -> list[int]:
-        """A window's frame numbers. A clip shorter than the window holds its last frame."""
-        return _held(length, start, self.frames)
+        """A window's frame numbers. A short clip holds its last frame, or repeats its moments."""
+        if not self.moments:
+            return _held(length, start, self.frames)
+        own = np.arange(start, min(start + self.span, length), self.step)
+        evenly = (2 * np.arange(self.frames) + 1) * len(own) // (2 * self.frames)
+        return own[evenly].clip(max=max(length - self.step, 0)).tolist()
 
     def picture(self, record: Record, number: int) -> np.ndarray:
         """A frame with all its channels: uint8 [H, W, C]."""
@@ -78,6 +95,11 @@ class Preprocessing:
         flows = [
             flow.unpack(record["flow"][n]) for n in _held(len(record["frames"]), number, stack)
         ]
+        if self.moments:
+            square = (self.short_side, self.short_side)
+            rgb, *flows = (
+                cv2.resize(x, square, interpolation=cv2.INTER_LINEAR) for x in (rgb, *flows)
+            )
         return cv2.merge([rgb, *flows]) if flows else rgb
 
     def corner(self, size: Sequence[int], place: float) -> tuple[int, int]:

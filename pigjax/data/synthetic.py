@@ -26,6 +26,7 @@ CLASSES = {
     "pmbscn": ("feeding", "lying", "motoring", "mounting", "scratching"),
     "tsml": ("drinking", "eating", "fighting", "investigating", "lying", "walking"),
 }
+CLASSES["recommended"] = CLASSES["tsml"]
 # Any one frame of these is a lone pig somewhere on the same ring, so only motion tells them apart.
 MOTION_ONLY = ("investigating", "lying", "motoring", "scratching", "walking")
 

@@ -48,13 +48,13 @@ def activations(
 
     heat = {stream: np.zeros((len(moments), *window.shape[2:4])) for stream in description.streams}
     for number, moment in enumerate(moments):
-        start = int(np.clip(moment - view.frames // 2, 0, view.last_start(length)))
-        views = np.stack([picture(n) for n in view.window(length, start)])[None]
+        start = int(np.clip(moment - view.span // 2, 0, view.last_start(length)))
+        numbers = view.window(length, start)
+        frame = int(np.abs(np.subtract(numbers, moment)).argmin())
+        moments[number] = numbers[frame]  # A view of moments skips frames.
+        views = np.stack([picture(n) for n in numbers])[None]
         gradients, outputs = jax.device_get(with_gradients(weights, label, nudges, views))
-        now = {
-            name: outputs[name][0, _cell(moment - start, view.frames, x)]
-            for name, x in shapes.items()
-        }
+        now = {name: outputs[name][0, _cell(frame, view.frames, x)] for name, x in shapes.items()}
         for name, gradient in gradients.items():
             # Summed gradients, not their mean, so that pathways of other lengths add up fairly.
             cam = now[name] @ gradient.sum((0, 1, 2, 3))
@@ -101,7 +101,10 @@ def _over_frame(cam: np.ndarray, size: tuple[int, ...], stage: str) -> np.ndarra
 
     Strided convolutions centre the first cell on the first pixel, so plain resizing would move all
     heat half a cell down and right. The `conv` stages of VGG and C3D pool by pairs, and do not.
+    Nor do a transformer's patches.
     """
+    if stage == "patches":
+        return cv2.resize(cam, size[::-1])
     stride = 2 ** round(np.log2(max(size) / max(cam.shape)))
     offset = (stride - 1) / 2 if stage.startswith("conv") else 0
     placing = np.array([[stride, 0, offset], [0, stride, offset]], np.float32)

@@ -19,7 +19,7 @@ from pigjax.errors import require
 from pigjax.formats.video import Span, VideoError
 from pigjax.formats.video_file import PathLike
 from pigjax.inference.fusion import Fusion
-from pigjax.inference.scorer import Scorer
+from pigjax.inference.scorer import MomentScorer, Scorer
 from pigjax.inference.views import Viewing, Views
 from pigjax.models.network import Weights
 from pigjax.progress import Progress
@@ -48,7 +48,9 @@ def load(
     require(batch_size is None or batch_size > 0, "The batch size", batch_size, "above 0")
     stored, devices = StoredModel.open(model), Devices.for_batch(batch_size, precision)
     description = stored.description
-    if one_pass is not None:
+    if (
+        one_pass is not None and not description.network().is_frozen
+    ):  # Its views share all they can.
         description = dataclasses.replace(description, one_pass=one_pass)
     cache_compilations(default_cache() / "compiled")
     return Classifier(description, stored.read_weights(), devices, batch_size)
@@ -60,10 +62,10 @@ class Classifier:
     ) -> None:
         self.description, self.weights = description, devices.local.replicate(weights)
         self.viewing = Viewing(description.windows, description.crops, description.one_pass)
-        self.scorer = Scorer(
-            description.network(), description.preprocessing, self.viewing, devices, batch_size
-        )
-        self._fuse = Fusion(0, description.stream_weights)
+        network = description.network()
+        kind = MomentScorer if network.is_frozen else Scorer
+        self.scorer = kind(network, description.preprocessing, self.viewing, devices, batch_size)
+        self.fuse = Fusion(0, description.stream_weights, description.temperature)
 
     @property
     def classes(self) -> list[str]:
@@ -102,7 +104,7 @@ class Classifier:
 
     def score(self, records: Records) -> np.ndarray:
         """The same with the streams fused: [clips, views, classes]."""
-        return self._fuse(self.score_all(records))
+        return self.fuse(self.score_all(records))
 
     def score_clips(
         self, clips: Sequence[Clip], fps: float | None = None
@@ -126,7 +128,7 @@ class Classifier:
             for index in Progress(range(len(clips)), desc="Scoring", total=len(clips)):
                 while index not in results and (views := next(scores, None)) is not None:
                     scored, lost = scoring.popleft()
-                    results[scored] = Scored(self._fuse(views), lost)
+                    results[scored] = Scored(self.fuse(views), lost)
                 yield results.pop(index)
 
     def _predictions(

@@ -14,6 +14,7 @@ import numpy as np
 from pigjax.devices import cache_compilations, default_cache, naming_exhaustion
 from pigjax.errors import UserError, require
 from pigjax.formats.video_file import PathLike
+from pigjax.inference.calibration import tempered
 from pigjax.inference.fusion import mixed
 from pigjax.models.network import Weights
 from pigjax.progress import log
@@ -65,7 +66,8 @@ def export(
 def _probabilities(description: Description, weights: Weights, views: jax.Array) -> jax.Array:
     clips = description.preprocessing.normalise(views, jnp.dtype("float32"))
     logits = jax.lax.index_in_dim(description.network().logits(weights, clips), 0, 1, False)
-    return mixed(jax.nn.softmax(logits), description.stream_weights)
+    fused = mixed(jax.nn.softmax(logits), description.stream_weights)
+    return tempered(fused, description.temperature)
 
 
 def _trial_views(description: Description) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pigjax.data.flow import Array
+from pigjax.inference.calibration import tempered
 from pigjax.inference.metrics import Validation, validation_scores
 
 # From the middle outwards, so that a tie goes to the more even mix.
@@ -18,10 +19,12 @@ _RGB_WEIGHTS = [n / 20 for n in sorted(range(21), key=lambda n: abs(n - 10))]
 class Fusion(NamedTuple):
     student: int
     stream_weights: Sequence[float]  # They add up to 1.
+    temperature: float = 1.0
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         """[..., students, streams, classes] to [..., classes]."""
-        return mixed(probabilities[..., self.student, :, :], self.stream_weights)
+        fused = mixed(probabilities[..., self.student, :, :], self.stream_weights)
+        return tempered(fused, self.temperature)
 
 
 def mixed(by_stream: Array, weights: Sequence[float]) -> Array:

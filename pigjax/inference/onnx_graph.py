@@ -22,10 +22,14 @@ _ALIKE = {
     "abs": "Abs",
     "add": "Add",
     "div": "Div",
+    "erf": "Erf",
     "exp": "Exp",
+    "log": "Log",
     "lt": "Less",
     "max": "Max",
     "mul": "Mul",
+    "pow": "Pow",
+    "sqrt": "Sqrt",
     "sub": "Sub",
     "stop_gradient": "Identity",
 }
@@ -82,6 +86,8 @@ class _Writer:
                 return node(_REDUCTIONS[name], x, options["axes"], keepdims=0)
             case "rsqrt":
                 return node("Reciprocal", node("Sqrt", x))
+            case "integer_pow":
+                return node("Pow", x, self._constant(np.float32(options["y"])))
             case "select_n":
                 return node("Where", x, operands[2], operands[1])
             case "convert_element_type":

@@ -9,8 +9,9 @@ import numpy as np
 from pigjax.data.preprocessing import Preprocessing
 from pigjax.data.records import Record, Records, mapped, read_ahead
 from pigjax.devices import Devices
-from pigjax.inference.views import Cut, Viewing, Views, cut_views
-from pigjax.models.network import Network, Weights
+from pigjax.inference.views import Cut, Viewing, Views, cut_moments, cut_views
+from pigjax.models.frozen import Head, summarise
+from pigjax.models.network import Network, Weights, frozen_params
 from pigjax.progress import Progress
 
 BATCHES_IN_FLIGHT = 2
@@ -30,21 +31,19 @@ class Scorer:
         devices: Devices,
         batch_size: int | None = None,
     ) -> None:
-        def probabilities(weights: Weights, cuts: jax.Array, regions: jax.Array) -> jax.Array:
-            clips = preprocessing.normalise(cuts, devices.dtype)
-            if viewing.one_pass:
-                return jax.nn.softmax(network.logits(weights, clips, regions))
-            return jax.nn.softmax(network.logits(weights, clips))[:, None]
+        def run(weights: Weights, cuts: jax.Array, regions: jax.Array) -> jax.Array:
+            return self._outputs(weights, preprocessing.normalise(cuts, devices.dtype), regions)
 
-        self._preprocessing, self._viewing, self._devices = preprocessing, viewing, devices.local
-        self._probabilities = self._devices.jit(probabilities)
+        self._network, self._preprocessing = network, preprocessing
+        self._viewing, self._devices = viewing, devices.local
+        self._run = self._devices.jit(run)
         self._assemble = jax.jit(_assemble, out_shardings=self._devices.shared)
         if viewing.one_pass:
             each = 1  # A pass is as large as several views.
         elif batch_size:
             each = -(-batch_size // devices.mesh.size)
         else:
-            each = _even_batch(-(-viewing.views // self._devices.mesh.size), devices.are_cpus)
+            each = self._usual_batch()
         self.batch_size = each * self._devices.mesh.size
 
     def __call__(self, weights: Weights, records: Records) -> np.ndarray:
@@ -53,8 +52,9 @@ class Scorer:
         scores = self.stream(self._devices.replicate(weights), clips)
         return np.stack(list(Progress(scores, desc="Scoring", total=len(records))))
 
-    def cut(self, record: Record) -> Views:
-        return cut_views(record, self._preprocessing, self._viewing)
+    def cut(self, record: Record, starts: Sequence[int] = ()) -> Views:
+        """The clip's test views, or those of the windows that start at these frames."""
+        return cut_views(record, self._preprocessing, self._viewing, starts)
 
     def stream(self, weights: Weights, clips: Iterable[Views]) -> Iterator[np.ndarray]:
         """Clip by clip, in order and in flat memory, from weights that are on the devices."""
@@ -76,6 +76,18 @@ class Scorer:
                 own = [done.pop(number) for number in numbers]
                 yield np.stack([own[cut][region] for cut, region in order])
 
+    def _outputs(self, weights: Weights, clips: jax.Array, regions: jax.Array) -> jax.Array:
+        """What each region of each cut gives: [B, regions, ...]."""
+        if self._viewing.one_pass:
+            return jax.nn.softmax(self._network.logits(weights, clips, regions))
+        return jax.nn.softmax(self._network.logits(weights, clips))[:, None]
+
+    def _usual_batch(self) -> int:
+        """A device's: it takes a clip's views with little to spare, and modest memory."""
+        views = -(-self._viewing.views // self._devices.mesh.size)
+        batches = -(-views // (6 if self._devices.are_cpus else 16))
+        return -(-views // batches)
+
     def _scores(self, weights: Weights, cuts: Iterable[Cut]) -> Iterator[dict[int, np.ndarray]]:
         """Each batch's probabilities by cut, read late so that the device never waits."""
         running: collections.deque[tuple[Sequence[int], jax.Array]] = collections.deque()
@@ -85,7 +97,7 @@ class Scorer:
             return dict(zip(numbers, np.asarray(probabilities), strict=True))
 
         for numbers, batch in self._batches(cuts):
-            running.append((numbers, self._probabilities(weights, *self._place(batch))))
+            running.append((numbers, self._run(weights, *self._place(batch))))
             if len(running) > BATCHES_IN_FLIGHT:
                 yield oldest()
         while running:
@@ -121,10 +133,29 @@ class Scorer:
         return self._assemble(*sources), placed_regions
 
 
-def _even_batch(views: int, on_cpu: bool) -> int:
-    """A batch size that takes this many views with little to spare, and modest memory."""
-    batches = -(-views // (6 if on_cpu else 16))
-    return -(-views // batches)
+class MomentScorer(Scorer):
+    """For a frozen model. A cut is one moment, which is encoded once for all its windows."""
+
+    def cut(self, record: Record, starts: Sequence[int] = ()) -> Views:
+        return cut_moments(record, self._preprocessing, self._viewing, starts)
+
+    def stream(self, weights: Weights, clips: Iterable[Views]) -> Iterator[np.ndarray]:
+        head = Head(**jax.device_get(frozen_params(weights)["head"]))
+        return (head(windows)[:, None, None] for windows in self._summaries(weights, clips))
+
+    def summaries(self, weights: Weights, records: Records) -> Iterator[np.ndarray]:
+        """Each clip's windows as the head sees them: [windows, D]."""
+        return self._summaries(weights, read_ahead(mapped(self.cut, records)))
+
+    def _summaries(self, weights: Weights, clips: Iterable[Views]) -> Iterator[np.ndarray]:
+        for moments in super().stream(weights, clips):
+            yield summarise(moments.reshape(-1, self._preprocessing.frames, moments.shape[-1]))
+
+    def _outputs(self, weights: Weights, clips: jax.Array, regions: jax.Array) -> jax.Array:
+        return self._network.frozen_model(weights).describe(clips)
+
+    def _usual_batch(self) -> int:
+        return 4 if self._devices.are_cpus else 64  # More would overflow a CPU's caches.
 
 
 def _assemble(frames: jax.Array, numbers: jax.Array) -> jax.Array:

@@ -46,19 +46,25 @@ class Views(NamedTuple):
 
 
 def view_corners(
-    length: int, size: Sequence[int], preprocessing: Preprocessing, viewing: Viewing
+    length: int,
+    size: Sequence[int],
+    preprocessing: Preprocessing,
+    viewing: Viewing,
+    starts: Sequence[int] = (),
 ) -> list[Corner]:
     """Of all the views of a clip that has `length` frames of this height and width."""
-    starts = [round(at * preprocessing.last_start(length)) for at in _spread(viewing.windows)]
+    starts = starts or _starts(length, preprocessing, viewing)
     squares = [preprocessing.corner(size, place) for place in _spread(viewing.crops)]
     margin = (preprocessing.short_side - preprocessing.test_side) // 2
     return [(start, top + margin, left + margin) for start in starts for top, left in squares]
 
 
-def cut_views(record: Record, preprocessing: Preprocessing, viewing: Viewing) -> Views:
+def cut_views(
+    record: Record, preprocessing: Preprocessing, viewing: Viewing, starts: Sequence[int] = ()
+) -> Views:
     length, side = len(record["frames"]), preprocessing.test_side
     picture = functools.cache(functools.partial(preprocessing.picture, record))
-    corners = view_corners(length, picture(0).shape[:2], preprocessing, viewing)
+    corners = view_corners(length, picture(0).shape[:2], preprocessing, viewing, starts)
     view = np.array([preprocessing.frames, side, side])
 
     @functools.cache
@@ -80,6 +86,23 @@ def cut_views(record: Record, preprocessing: Preprocessing, viewing: Viewing) ->
     groups = _passes(corners, preprocessing.frames) if viewing.one_pass else alone
     places = {c: (n, region) for n, group in enumerate(groups) for region, c in enumerate(group)}
     return Views([cut(group) for group in groups], [places[corner] for corner in corners])
+
+
+def cut_moments(
+    record: Record, preprocessing: Preprocessing, viewing: Viewing, starts: Sequence[int] = ()
+) -> Views:
+    """A cut for each moment that any window has. The order is by window, and then by time."""
+    length, whole = len(record["frames"]), np.array([[[0, 1]] * 3])
+    starts = starts or _starts(length, preprocessing, viewing)
+    windows = [preprocessing.window(length, start) for start in starts]
+    moments, order = np.unique(np.ravel(windows), return_inverse=True)
+    cuts = [Cut([preprocessing.picture(record, number)], whole) for number in moments.tolist()]
+    return Views(cuts, [(cut, 0) for cut in order.tolist()])
+
+
+def _starts(length: int, preprocessing: Preprocessing, viewing: Viewing) -> list[int]:
+    last, step = preprocessing.last_start(length), preprocessing.step
+    return [round(at * last / step) * step for at in _spread(viewing.windows)]
 
 
 def _passes(corners: Sequence[Corner], frames: int) -> list[list[Corner]]:

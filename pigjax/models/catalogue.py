@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pigjax.models import mobilenet, plain, resnet, slowfast, video_resnet
+from pigjax.models import frozen, mobilenet, plain, resnet, slowfast, video_resnet
 from pigjax.models.blocks import Factory
 
 
@@ -16,6 +16,7 @@ class View(NamedTuple):
 TWO_PATHWAYS, ONE_PATHWAY, FRAME = View(32, 224), View(16, 112), View(1, 224)
 
 _FAMILIES = (
+    (frozen.MODELS, View(8, 154)),
     (slowfast.MODELS, TWO_PATHWAYS),
     (video_resnet.MODELS, ONE_PATHWAY),
     (plain.C3D_MODELS, ONE_PATHWAY),

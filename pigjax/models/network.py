@@ -7,14 +7,15 @@ PMB-SCN is one student on RGB.
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from pigjax.errors import require
-from pigjax.models import pretrained
+from pigjax.models import dino_weights, frozen, pretrained
 from pigjax.models.blocks import Tap, untapped
 from pigjax.models.catalogue import MODELS
 from pigjax.models.flops import counting
@@ -24,7 +25,9 @@ from pigjax.models.norm import Replicas
 from pigjax.models.tensors import Tree
 
 STUDENTS = ("student1", "student2")
-CHANNELS = {"rgb": (0, 3), "flow": (3, None)}  # Where each stream's start and stop in the clips.
+JOINT = "joint"  # The one stream of a frozen model.
+# Where each stream's channels start and stop in the clips.
+CHANNELS = {"rgb": (0, 3), "flow": (3, None), JOINT: (0, None)}
 
 
 class Weights(NamedTuple):
@@ -47,12 +50,11 @@ class Network:
             known = ", ".join(model for model in MODELS if not model.endswith(SUFFIX))
             require(name in MODELS, setting, name, f"one of {known}")
         streams = ",".join(self.streams)
-        require(
-            streams in ("rgb", "flow", "rgb,flow"),
-            "model.streams",
-            streams,
-            "rgb, flow or rgb,flow",
-        )
+        is_known = streams in ("rgb", "flow", "rgb,flow", JOINT)
+        require(is_known, "model.streams", streams, "rgb, flow or rgb,flow")
+        for name in self.students:
+            rule = f"{dino_weights.MODEL} in the recommended config, and only there"
+            require((name in frozen.MODELS) == self.is_frozen, "model.name", name, rule)
         require(0 <= self.dropout < 1, "model.dropout", self.dropout, "at least 0 and below 1")
 
     @functools.cached_property
@@ -62,6 +64,10 @@ class Network:
     @property
     def parameters(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self.shapes.params))
+
+    @property
+    def is_frozen(self) -> bool:
+        return list(self.streams) == [JOINT]
 
     @property
     def has_twins(self) -> bool:
@@ -84,6 +90,13 @@ class Network:
 
         def start(student: str, stream: str) -> Weights:
             name, *sizes = arguments = self._arguments(student, stream)
+            if self.is_frozen and source != "random":
+                require(name == dino_weights.MODEL, "model.weights", source, f"random for {name}")
+                params = self.shapes.params[student][stream]
+                head = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), params["head"])
+                return Weights(
+                    {"encoder": dino_weights.load(source, params["encoder"]), "head": head}, {}
+                )
             weights = _weights_of(_create(*arguments, self._key(seed, student, stream)))
             if source == "random":
                 return weights
@@ -109,6 +122,9 @@ class Network:
         """
         return self._run(self._for_testing(weights), clips, None, regions, tap)
 
+    def frozen_model(self, weights: Weights) -> frozen.FrozenClassifier:
+        return cast(frozen.FrozenClassifier, self._merge(weights)[STUDENTS[0], JOINT])
+
     def training_logits(
         self, weights: Weights, clips: jax.Array, seed: jax.Array, replicas: Replicas | None = None
     ) -> tuple[jax.Array, Tree]:
@@ -133,7 +149,7 @@ class Network:
         return self.students[STUDENTS.index(student)], inputs, self.classes, self.dropout
 
     def _key(self, seed: int | jax.Array, student: str, stream: str) -> jax.Array:
-        place = len(CHANNELS) * STUDENTS.index(student) + list(CHANNELS).index(stream)
+        place = 2 * STUDENTS.index(student) + list(CHANNELS).index(stream)
         return jax.random.fold_in(jax.random.key(seed), place)
 
     def _merge(self, weights: Weights) -> dict[tuple[str, str], nnx.Module]:
@@ -176,6 +192,20 @@ class Network:
             for whole, part in zip(gathered, weights_at(student, stream), strict=True):
                 whole.setdefault(student, {})[stream] = part
         return gathered
+
+
+def view_channels(name: str) -> tuple[Sequence[str], int]:
+    """The streams and channels that a model has by default."""
+    return ([JOINT], 3 + 2 * 8) if name in frozen.MODELS else (["rgb"], 3)
+
+
+def frozen_params(weights: Weights) -> Tree:
+    """A frozen model's `encoder` and `head`."""
+    return weights.params[STUDENTS[0]][JOINT]
+
+
+def with_head(weights: Weights, head: Tree) -> Weights:
+    return weights._replace(params={STUDENTS[0]: {JOINT: frozen_params(weights) | {"head": head}}})
 
 
 def only_student(tree: Tree, number: int) -> Tree:

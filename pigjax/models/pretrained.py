@@ -45,7 +45,9 @@ def locate(name: str, source: str) -> Published:
             f"that is not a run or an export. ImageNet's fit {', '.join([*REPOSITORIES, *DONORS])}."
         )
     if source == "imagenet":
-        return Published(_download(models[-1]), models[-1])
+        return Published(
+            download(REPOSITORIES[models[-1]], f"The ImageNet weights of {models[-1]}"), models[-1]
+        )
     path = Path(source).expanduser()
     if path.is_file():
         is_own = len(models) == 1 or "conv1.weight" not in _read(Published(path, name))
@@ -59,26 +61,26 @@ def locate(name: str, source: str) -> Published:
     )
 
 
-def _download(name: str) -> Path:
+def download(repository: str, what: str) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(REPOSITORIES[name], FILE), str):
+    if isinstance(cached := try_to_load_from_cache(repository, FILE), str):
         return Path(cached)
     # The environment variable would come too late if the client has been imported before.
     disabled, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        return Path(hf_hub_download(REPOSITORIES[name], FILE, token=False))
+        return Path(hf_hub_download(repository, FILE, token=False))
     except Exception as error:  # Its transports' errors share no narrower class.
         raise UserError(
-            f"The ImageNet weights of {name} are not in the Hugging Face cache, and downloading "
-            f"them failed: {error.__cause__ or error}\n{_way_out(name)}"
+            f"{what} are not in the Hugging Face cache, and downloading "
+            f"them failed: {error.__cause__ or error}\n{way_out(repository)}"
         ) from error
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = disabled
 
 
-def _way_out(name: str) -> str:
-    address = f"https://huggingface.co/{REPOSITORIES[name]}"
+def way_out(repository: str) -> str:
+    address = f"https://huggingface.co/{repository}"
     return f"Set model.weights to the path of a whole copy of {FILE} from {address}."
 
 
@@ -125,10 +127,10 @@ def _read_pytorch(file: Path) -> dict[str, np.ndarray]:
 
 
 def _refusal(source: Published, cause: TensorError) -> UserError:
-    way_out = "Set model.weights to a whole state_dict in torchvision's format."
-    way_out = _way_out(source.model) if source.model in REPOSITORIES else way_out
+    advice = "Set model.weights to a whole state_dict in torchvision's format."
+    advice = way_out(REPOSITORIES[source.model]) if source.model in REPOSITORIES else advice
     return UserError(
-        f"{source.file} does not hold the weights of {source.model}: {cause}. {way_out}"
+        f"{source.file} does not hold the weights of {source.model}: {cause}. {advice}"
     )
 
 

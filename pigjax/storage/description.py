@@ -11,6 +11,7 @@ from pigjax.errors import UserError, require
 from pigjax.models.network import Network
 
 FORMAT_VERSION = 1
+TEMPERATURES = (0.1, 10.0)  # The least and the most.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +25,15 @@ class Description:
     windows: int  # A clip is tested as windows x crops views.
     crops: int
     one_pass: bool = False  # Whether views that overlap share one pass of the network.
+    temperature: float = 1.0  # That each view's logits are divided by, once its streams are fused.
 
     def __post_init__(self) -> None:
         for name, count in (("windows", self.windows), ("crops", self.crops)):
             require(1 <= count <= 1000, f"test.{name}", count, "from 1 to 1000")
+        low, high = TEMPERATURES
+        require(
+            low <= self.temperature <= high, "temperature", self.temperature, f"{low} to {high}"
+        )
 
     @property
     def has_choices(self) -> bool:
@@ -36,7 +42,7 @@ class Description:
 
     @property
     def title(self) -> str:
-        if self.method == "pmbscn":
+        if self.method != "tsml":
             return self.students[0]
         return "-".join(
             [self.method, *self.students, *(self.streams if len(self.streams) == 1 else ())]
@@ -52,7 +58,7 @@ class Description:
         motion = {"method": "DIS, fast preset", "max_speed": MAX_SPEED} if view.flow_stack else None
         derived = {
             "shape": view.test_shape,
-            "window_s": view.frames / view.frame_rate,
+            "window_s": view.span / view.frame_rate,
             "flow": motion,
         }
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self), "input": derived}

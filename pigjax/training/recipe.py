@@ -13,14 +13,16 @@ from pigjax.models.network import Tree
 class Recipe:
     epochs: int
     batch_size: int
-    learning_rate: float
-    schedule: str
-    warmup_share: float  # Of all steps.
-    momentum: float
-    nesterov: bool
     weight_decay: float
-    validate_every: int  # Epochs.
-    checkpoint_every_s: float
+    calibrate: bool
+    # A frozen model's head is solved for, and needs none of the rest.
+    learning_rate: float = 1.0
+    schedule: str = "constant"
+    warmup_share: float = 0.0  # Of all steps.
+    momentum: float = 0.0
+    nesterov: bool = False
+    validate_every: int = 1  # Epochs.
+    checkpoint_every_s: float = 0.0
     alpha: float = 0.5  # The second student's share of the loss.
 
     def __post_init__(self) -> None:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from pigjax.data.clips import Clip, name_key
-from pigjax.errors import require
+from pigjax.errors import UserError, require
 from pigjax.models import pretrained
 from pigjax.models.network import STUDENTS, Tree, Weights
 from pigjax.storage.description import Description
@@ -42,12 +42,19 @@ class Start:
         require(len(kinds) == 1, "model.weights", self.source, "of one dataset for both students")
         return kinds.pop()
 
-    def check_files(self) -> None:
-        """Refuses a damaged model before the long work of preparing the clips."""
+    def check_files(self, description: Description) -> None:
+        """Refuses missing or damaged weights before the long work of preparing the clips."""
         if self.parent:
             self.parent.read_weights()
+        elif description.network().is_frozen:
+            self.weights(description, seed=0)
 
     def check(self, description: Description) -> None:
+        if self.parent and description.network().is_frozen:
+            raise UserError(
+                "The recommended recipe is not fine-tuned, since only its head is trained. Leave "
+                "model.weights as it is, and list the old clips with the new."
+            )
         if self.parent:
             _check_parent(self.parent, description)
 
