@@ -32,5 +32,5 @@ def get_config(preset: str = "small") -> ConfigDict:
     train.weight_decay = 0.3  # The ridge penalty.
     train.calibrate = True
 
-    test.windows = 10  # Of a clip, in training too.
+    test.windows = 15  # Views of a clip, in training too: ten windows, and five of all of it.
     return config.lock()

@@ -83,9 +83,13 @@ class Preprocessing:
 
     def window(self, length: int, start: int) -> list[int]:
         """A window's frame numbers. A short clip holds its last frame, or repeats its moments."""
-        if not self.moments:
-            return _held(length, start, self.frames)
-        own = np.arange(start, min(start + self.span, length), self.step)
+        if self.moments:
+            return self.spread(length, start, min(start + self.span, length))
+        return _held(length, start, self.frames)
+
+    def spread(self, length: int, start: int, stop: int) -> list[int]:
+        """A view's worth of the moments between two frames, evenly. Each has all its flow."""
+        own = np.arange(start, stop, self.step)
         evenly = (2 * np.arange(self.frames) + 1) * len(own) // (2 * self.frames)
         return own[evenly].clip(max=max(length - self.step, 0)).tolist()
 

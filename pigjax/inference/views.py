@@ -53,7 +53,7 @@ def view_corners(
     starts: Sequence[int] = (),
 ) -> list[Corner]:
     """Of all the views of a clip that has `length` frames of this height and width."""
-    starts = starts or _starts(length, preprocessing, viewing)
+    starts = starts or _starts(length, preprocessing, viewing.windows)
     squares = [preprocessing.corner(size, place) for place in _spread(viewing.crops)]
     margin = (preprocessing.short_side - preprocessing.test_side) // 2
     return [(start, top + margin, left + margin) for start in starts for top, left in squares]
@@ -91,18 +91,23 @@ def cut_views(
 def cut_moments(
     record: Record, preprocessing: Preprocessing, viewing: Viewing, starts: Sequence[int] = ()
 ) -> Views:
-    """A cut for each moment that any window has. The order is by window, and then by time."""
+    """A cut for each moment that any window has. The order is by window, and then by time.
+
+    A third of a clip's test views span all of it, since a long event may show its kind only so.
+    """
     length, whole = len(record["frames"]), np.array([[[0, 1]] * 3])
-    starts = starts or _starts(length, preprocessing, viewing)
+    overviews = 0 if starts else viewing.windows // 3
+    starts = starts or _starts(length, preprocessing, viewing.windows - overviews)
     windows = [preprocessing.window(length, start) for start in starts]
+    windows += [preprocessing.spread(length, 0, length)] * overviews
     moments, order = np.unique(np.ravel(windows), return_inverse=True)
     cuts = [Cut([preprocessing.picture(record, number)], whole) for number in moments.tolist()]
     return Views(cuts, [(cut, 0) for cut in order.tolist()])
 
 
-def _starts(length: int, preprocessing: Preprocessing, viewing: Viewing) -> list[int]:
+def _starts(length: int, preprocessing: Preprocessing, count: int) -> list[int]:
     last, step = preprocessing.last_start(length), preprocessing.step
-    return [round(at * last / step) * step for at in _spread(viewing.windows)]
+    return [round(at * last / step) * step for at in _spread(count)]
 
 
 def _passes(corners: Sequence[Corner], frames: int) -> list[list[Corner]]:

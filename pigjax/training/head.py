@@ -33,7 +33,8 @@ class HeadFitter:
     classes: int
 
     def fit(self, clips: Sequence[Summaries], labels: np.ndarray) -> Head:
-        """Every clip weighs the same, however many windows it has."""
+        """A clip weighs no more for having many windows, and somewhat more if its class is rare."""
+        rarity = np.bincount(labels)[labels] ** -0.5
         counts = np.array([len(clip.windows) for clip in clips])
         x = np.concatenate([clip.windows for clip in clips])
         mean, variance = x.mean(0), x.var(0)
@@ -49,7 +50,9 @@ class HeadFitter:
             copy_X=False,
         )
         targets = GAIN * np.eye(self.classes, dtype=np.float32)[labels]
-        solver.fit(x, targets.repeat(counts, axis=0), (1 / counts).repeat(counts))
+        solver.fit(
+            x, targets.repeat(counts, axis=0), (rarity / rarity.mean() / counts).repeat(counts)
+        )
         kernel = solver.coef_.T * scale[:, None]
         return Head(
             kernel.astype(np.float32), (solver.intercept_ - mean @ kernel).astype(np.float32)
