@@ -15,8 +15,14 @@ def common_config(method: str) -> ConfigDict:
     config.cache_dir = config_dict.placeholder(str)  # Else $PIGJAX_CACHE, or ~/.cache/pigjax.
 
     config.data = data = ConfigDict()
-    data.path = config_dict.placeholder(str)  # A folder of class folders, or a clip table.
-    data.dataset = "clips"  # Or pbvd5 or farm6, for a local copy of a paper's dataset.
+    data.path = config_dict.placeholder(
+        str
+    )  # Class folders, a clip table, or a BORIS or CVAT file.
+    data.videos = config_dict.placeholder(str)  # That file's videos, if they are not beside it.
+    data.tracks = config_dict.placeholder(str)  # With tracks, clips are crops of their subjects.
+    data.labels = ""  # As in "sit=rest,lie=rest,other=", which merges two and drops a third.
+    data.single_animal = False  # True if you have cropped the clips to one animal yourself.
+    data.dataset = "clips"  # Or pbvd5, farm6 or edinburgh, for a local copy of that dataset.
     data.partition = "a"  # Of pbvd5: a or c.
     data.fps = config_dict.placeholder(float)  # For videos whose own rate is missing or false.
     data.test_share = 0.2

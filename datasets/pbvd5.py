@@ -20,6 +20,7 @@ class Builder(ClipBuilder):
     CITATION = """@article{pmbscn,
   title = {A Spatiotemporal Convolutional Network for Multi-Behavior Recognition of Pigs}
 }"""
+    SINGLE_ANIMAL = True
     CLASSES = ("feeding", "lying", "motoring", "mounting", "scratching")
 
     def assign(self, clips: Sequence[Clip], splitting: Splitting) -> Split:

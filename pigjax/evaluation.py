@@ -19,8 +19,8 @@ from pigjax.data.clips import (
     with_classes,
     with_digests,
 )
-from pigjax.data.decoding import Sampling, decode_clips
-from pigjax.data.sources import list_clips
+from pigjax.data.decoding import Sampling, decode_frames_of
+from pigjax.data.sources import Reading, read_source
 from pigjax.data.splits import split_counts
 from pigjax.devices import default_cache
 from pigjax.errors import UserError
@@ -41,6 +41,9 @@ def evaluate(
     *,
     unseen: bool = False,
     fps: float | None = None,
+    labels: str = "",
+    tracks: PathLike | None = None,
+    videos: PathLike | None = None,
     **options: Any,
 ) -> Result:
     """Writes the three result files of a run. `options` are those of `load`.
@@ -50,13 +53,14 @@ def evaluate(
     stored, source, folder = StoredModel.open(model), Path(data), RunFolder(Path(out))
     classes, sampling = stored.description.classes, stored.description.preprocessing.sampling(fps)
     _refuse_other_results(folder, source)
-    clips, kind = _tested(list_clips(source))
+    clips, notes = read_source(source, Reading(labels, tracks, videos, fps))
+    clips, kind = _tested(clips)
     clips = with_digests(with_classes(clips, classes), default_cache() / "datasets" / "digests")
     learnt = stored.provenance.learnt
     seen = shares_footage(clips, learnt)
     if unseen and not (clips := [clip for clip in clips if clip not in seen]):
         raise UserError(f"The model was trained or chosen on every clip of {source}.")
-    warnings = _leaks(clips, seen, learnt)
+    warnings = notes + _leaks(clips, seen, learnt)
     for warning in warnings:
         log.warning("%s", warning)
 
@@ -78,10 +82,10 @@ def evaluate(
     }
     is_new = np.array([clip not in seen for clip in clips])
     parts = {split: np.array([clip.split == split for clip in clips]) for split in TESTED_SPLITS}
-    labels = metrics.label_numbers(clips, classes)
+    numbers = metrics.label_numbers(clips, classes)
     for part, rows in (parts | ({} if is_new.all() else {"unseen": is_new})).items():
         if rows.any():
-            summary[part] = metrics.scores(views[rows], labels[rows], classes)
+            summary[part] = metrics.scores(views[rows], numbers[rows], classes)
     generated = stored.provenance.clips if stored.provenance.data.get("synthetic") else ()
     summary["data"] = {
         "name": source.expanduser().resolve().stem,
@@ -133,9 +137,7 @@ def _faults(results: Sequence[tuple[Clip, Scored | VideoError]]) -> dict[str, li
 
 def _frames(clips: Sequence[Clip], rows: pd.DataFrame, sampling: Sampling) -> list[Sequence[bytes]]:
     """The few clips that the report shows are decoded again, so that none has to be kept."""
-    shown = [clips[number] for number in rows.index]
-    frames = dict(decode_clips(shown, sampling, lambda clip: clip.record["frames"]))
-    return [[] if isinstance(own, VideoError) else own for _, own in sorted(frames.items())]
+    return decode_frames_of([clips[number] for number in rows.index], sampling)
 
 
 def _refuse_other_results(folder: RunFolder, source: Path) -> None:

@@ -9,12 +9,12 @@ from pigjax.data.clips import Clip, name_key, warn_of_loss
 from pigjax.data.decoding import decode_clips
 from pigjax.devices import naming_exhaustion
 from pigjax.errors import require
+from pigjax.files import whole
 from pigjax.formats.video import VideoError
 from pigjax.formats.video_file import PathLike
 from pigjax.inference.activations import Activations, activations, stage_of
 from pigjax.inference.classifier import Prediction, load
 from pigjax.reports.heat_maps import feature_maps, grad_cam
-from pigjax.storage.files import whole
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pigjax.data.builder import ClipBuilder
 from pigjax.data.folds import Dataset, Fold, inner_folds
 from pigjax.data.records import picked
 from pigjax.errors import UserError
+from pigjax.files import whole
 from pigjax.formats.tables import write_csv
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.metrics import label_numbers
@@ -21,7 +22,6 @@ from pigjax.models.frozen import Head
 from pigjax.models.network import Weights, frozen_params, with_head
 from pigjax.progress import log
 from pigjax.storage.description import Description
-from pigjax.storage.files import whole
 from pigjax.storage.model import Provenance, write_model
 from pigjax.storage.run import RunFolder
 from pigjax.training.features import Features

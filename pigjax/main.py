@@ -1,26 +1,30 @@
 """Pig behaviour recognition from video.
 
 usage: pigjax [train] --config=FILE[:PRESET] [--workdir=DIR] [--config.KEY=VALUE ...]
-       pigjax inspect DATA [--json] [--figure=FILE] [--fps=RATE]
+       pigjax inspect DATA [--json] [--figure=FILE] [--sheet=FILE]
        pigjax evaluate MODEL DATA --out=DIR [--unseen]
        pigjax predict MODEL VIDEO... [--json | --csv[=FILE]]
+       pigjax analyze MODEL RECORDINGS --out=DIR [--tracks=FILE] [--events=FILE] [--overlay]
        pigjax export MODEL --out=DIR [--format=safetensors|stablehlo|onnx]
        pigjax explain MODEL VIDEO --out=DIR [--label=CLASS] [--stage=NAME]
        pigjax models [--classes=N] [--json]
        pigjax benchmark --config=FILE[:PRESET] [--batch-sizes=LIST] [--out=FILE] [--json]
        pigjax compare FILE... [--figure=FILE] [--csv=FILE]
+       pigjax demo [--out=DIR]
 
   train     Prepare the clips, train and test. Run it again to resume.
-  inspect   Check a video, a folder of class folders or a clip table.
+  inspect   Check a video, class folders, a clip table, or a BORIS or CVAT file.
   evaluate  Score a run or an export on labelled clips.
   predict   Label videos, or folders of them.
+  analyze   Turn long recordings into bouts and time budgets.
   export    Write a model as a self-contained folder.
   explain   Draw feature maps, and where in a video the model finds its answer.
   models    List the networks, with their parameters and FLOPs.
   benchmark Time the training step, whole training and prediction.
   compare   Merge benchmark results from several machines into a table and a chart.
+  demo      Go from labels to time budgets on a synthetic pen.
 
-Try `pigjax --config=pmbscn` for a demonstration, and `pigjax VERB --help` for more.
+Start with `pigjax --config=recommended --config.data.path=CLIPS`. `pigjax VERB --help` says more.
 Exit status: 0 done; 1 done, but some clips were unreadable; 2 a mistake, which is named.
 """
 
@@ -38,11 +42,13 @@ VERBS = (
     "inspect",
     "evaluate",
     "predict",
+    "analyze",
     "export",
     "explain",
     "models",
     "benchmark",
     "compare",
+    "demo",
 )
 Program = Callable[[Sequence[str]], int]  # From a command line to its exit status.
 

@@ -13,10 +13,16 @@ _LINE_EVERY_S = 30
 
 
 class Progress(tqdm):
-    """Counts clips, with their rate and the time left."""
+    """Counts clips, with their rate and the time left. With no `unit` it shows only a share."""
 
     def __init__(
-        self, clips: Iterable | None = None, *, desc: str, total: int, initial: int = 0
+        self,
+        clips: Iterable | None = None,
+        *,
+        desc: str,
+        total: int,
+        initial: int = 0,
+        unit: str = " clips",
     ) -> None:
         self._is_live, self._line_at = sys.stderr.isatty(), time.monotonic()
         layout = "{l_bar}{bar}|" if self._is_live else "{desc}: {percentage:.0f}%,"
@@ -25,12 +31,14 @@ class Progress(tqdm):
             desc,
             total,
             initial=initial,
-            unit=" clips",
+            unit=unit,
             disable=log.disabled,
             leave=False,
             delay=0.5,
             smoothing=0.02,
-            bar_format=layout + " {n}/{total} clips, {rate_noinv_fmt}, {remaining} left",
+            bar_format=layout
+            + " {n}/{total}{unit}, {rate_noinv_fmt}," * bool(unit)
+            + " {remaining} left",
         )
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool | None:

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from pigjax.data.builder import Splitting
 from pigjax.data.clips import first_few
 from pigjax.data.preprocessing import Preprocessing
+from pigjax.data.sources import Reading
 from pigjax.devices import default_cache
 from pigjax.errors import UserError, require
 from pigjax.inference import fusion
@@ -26,7 +27,14 @@ from pigjax.training.start import Start
 
 METHODS = ("recommended", "pmbscn", "tsml")
 # These may change when a run is resumed. The clips themselves stand in for their path.
-_FREE = ("cache_dir", "data.path", "data.feed", "train.checkpoint_every_s")
+_FREE = (
+    "cache_dir",
+    "data.path",
+    "data.videos",
+    "data.tracks",
+    "data.feed",
+    "train.checkpoint_every_s",
+)
 
 
 def check(config: ConfigDict) -> None:
@@ -81,7 +89,11 @@ def preprocessing(config: ConfigDict) -> Preprocessing:
     )
 
 
-def description(config: ConfigDict, classes: list[str]) -> Description:
+def reading(config: ConfigDict) -> Reading:
+    return Reading(config.data.labels, config.data.tracks, config.data.videos, config.data.fps)
+
+
+def description(config: ConfigDict, classes: list[str], single_animal: bool = False) -> Description:
     streams = _streams(config)
     weights = fusion.even(0, len(streams)).stream_weights
     return Description(
@@ -91,13 +103,14 @@ def description(config: ConfigDict, classes: list[str]) -> Description:
         weights,
         classes,
         preprocessing(config),
+        single_animal=single_animal or config.data.single_animal,
         **({"crops": 1} | config.test.to_dict()),
     )
 
 
-def job(config: ConfigDict, classes: list[str]) -> Job:
+def job(config: ConfigDict, classes: list[str], single_animal: bool = False) -> Job:
     return Job(
-        description(config, classes),
+        description(config, classes, single_animal),
         Recipe(**config.train),
         config.model.get("dropout", 0.0),
         _checked_seed(config.seed, "seed"),

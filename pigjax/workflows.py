@@ -42,7 +42,7 @@ def train(
     cache_compilations(settings.cache_dir(config) / "compiled")
     with contextlib.ExitStack() as stack:
         dataset = hosts.on_each(lambda: open_dataset(config))
-        job = hosts.on_each(lambda: settings.job(config, dataset.classes))
+        job = hosts.on_each(lambda: settings.job(config, dataset.classes, dataset.single_animal))
         description = job.description
         log.info("%s: %s parameters.", description.title, f"{job.network.parameters:,}")
         splitting = settings.splitting(config)
@@ -70,7 +70,9 @@ def open_bench(config: ConfigDict) -> Iterator[Bench]:
     with tempfile.TemporaryDirectory(prefix="pigjax-") as folder:
         scratch = Path(folder)
         random.cache_dir, random.data.path = folder, str(write_random_clips(scratch / "random"))
-        random.data.update(dataset="clips", fps=None, test_share=0.0, validation_share=0.0)
+        random.data.update(
+            dataset="clips", fps=None, tracks=None, labels="", test_share=0.0, validation_share=0.0
+        )
         random.model.weights = "random"
         dataset = open_dataset(random)
         dataset.prepare()
@@ -100,7 +102,13 @@ def open_dataset(config: ConfigDict) -> ClipBuilder:
         name = "synthetic"
     require(bool(path), "data.path", path, "a folder of class folders, or a clip table")
     builder = importlib.import_module(f"{package.__name__}.{name}").Builder
-    return builder(Path(path), sampling, splitting, data_dir=cache / "datasets")
+    return builder(
+        Path(path),
+        sampling,
+        splitting,
+        data_dir=cache / "datasets",
+        reading=settings.reading(config),
+    )
 
 
 def _contents(dataset: ClipBuilder, folds: Sequence[Fold]) -> dict[str, list[str]]:

@@ -13,10 +13,10 @@ from pigjax import settings
 from pigjax.commands.flags import load_config
 from pigjax.data import synthetic
 from pigjax.errors import UserError
+from pigjax.files import whole
 from pigjax.formats.tables import write_csv
 from pigjax.models import pretrained
 from pigjax.models.minis import SUFFIX
-from pigjax.storage.files import whole
 
 SMALL: dict[str, dict[str, float]] = {  # Beyond the `small` presets, so that a table takes minutes.
     "pmbscn": {

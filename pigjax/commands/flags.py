@@ -56,10 +56,31 @@ def add_fps_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fps", type=float, help="the frame rate, if the videos' own is false")
 
 
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--labels", default="", metavar="OLD=NEW,...", help="rename or merge labels; OLD= drops one"
+    )
+    add(
+        "--tracks",
+        "--regions",
+        metavar="FILE",
+        help="MOT or CVAT tracks, a table of regions, or a folder of them",
+    )
+    add("--videos", metavar="DIR", help="where an annotation file's videos are, if not beside it")
+
+
+def reading_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("labels", "tracks", "videos", "fps")}
+
+
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add_fps_flag(parser)
     parser.add_argument("--batch-size", type=int, metavar="N", help="views at a time")
     parser.add_argument("--precision", default="auto", help="auto, bfloat16 or float32")
+
+
+def add_one_pass_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--one-pass",
         action=argparse.BooleanOptionalAction,
@@ -68,7 +89,7 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def load_options(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("batch_size", "precision", "one_pass")}
+    return {k: v for k, v in vars(options).items() if k in ("batch_size", "precision", "one_pass")}
 
 
 def picture_path(name: str) -> Path:

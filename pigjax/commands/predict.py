@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pigjax
-from pigjax.commands.flags import add_model_argument, add_scoring_flags, load_options
+from pigjax.commands.flags import (
+    add_model_argument,
+    add_one_pass_flag,
+    add_scoring_flags,
+    load_options,
+)
 from pigjax.errors import UserError
 from pigjax.formats.tables import as_csv, write_csv
 from pigjax.progress import Progress, log
@@ -36,6 +41,7 @@ def run(arguments: Sequence[str]) -> int:
         help="write a table to a new file or, with none named, print it",
     )
     add_scoring_flags(parser)
+    add_one_pass_flag(parser)
     options = parser.parse_intermixed_args(arguments)
 
     model, lines = pigjax.load(options.model, **load_options(options)), []
@@ -44,8 +50,7 @@ def run(arguments: Sequence[str]) -> int:
         line |= {"error": result.cause} if isinstance(result, UserError) else result._asdict()
         lines.append(line)
         if options.csv == STANDARD_OUTPUT:
-            text = as_csv(_table([line], model.classes))
-            Progress.write(text if len(lines) == 1 else text.partition("\r\n")[2], end="")
+            Progress.write(as_csv(_table([line], model.classes), header=len(lines) == 1), end="")
         elif not options.csv:
             Progress.write(json.dumps(line) if options.json else _row(line, model.classes))
         elif line["error"]:

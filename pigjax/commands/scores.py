@@ -6,6 +6,7 @@ from pigjax.data.clips import TESTED_SPLITS
 from pigjax.progress import log
 
 if TYPE_CHECKING:
+    from pigjax.analyzing import Analysis
     from pigjax.reports.result_files import Result
 
 
@@ -21,6 +22,36 @@ def print_scores(result: "Result") -> None:
                 top1s = ", ".join(f"{part} {student[part]['top1']:.1%}" for part in parts)
                 print(f"  student {number} ({student['model']}): {top1s}")
     print(f"Report: {result.workdir / 'report.html'}")
+
+
+def print_analysis(analysis: "Analysis") -> None:
+    summary, seconds = (
+        analysis.summary,
+        analysis.budget.groupby("label", sort=False)["seconds"].sum(),
+    )
+    kind = "by a model of synthetic clips " * summary["synthetic"]
+    print(
+        f"{len(analysis.bouts)} bouts {kind}in {summary['recorded_s'] / 60:.1f} min of "
+        "video. Of observed time:"
+    )
+    print(
+        "  "
+        + ", ".join(f"{label} {own / (seconds.sum() or 1):.1%}" for label, own in seconds.items())
+    )
+    if scores := summary.get("agreement"):
+        kappa = "undefined" if scores["kappa"] is None else f"{scores['kappa']:.2f}"
+        print(
+            f"Agreement over {scores['scored_s'] / 60:.1f} scored min: "
+            f"{scores['agreement']:.1%}, kappa {kappa}. Budget errors in points:"
+        )
+        print(
+            "  "
+            + ", ".join(
+                f"{name} {own['budget_error_points']:+.1f}"
+                for name, own in scores["per_class"].items()
+            )
+        )
+    print(f"Report: {analysis.folder / 'report.html'}")
 
 
 def status_of(result: "Result") -> int:

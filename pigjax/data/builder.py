@@ -26,7 +26,7 @@ from pigjax.data.clips import (
 from pigjax.data.decoding import Decoded, Sampling, decode_clips
 from pigjax.data.local_tfds import LocalBuilder, LocalInfo
 from pigjax.data.records import Records, join_pieces, split_into_pieces
-from pigjax.data.sources import layout_warnings, list_clips
+from pigjax.data.sources import Reading, layout_warnings, read_source
 from pigjax.data.splits import Split, assign_splits, split_counts
 from pigjax.errors import UserError
 from pigjax.formats.video import Span, VideoError
@@ -49,7 +49,7 @@ class Splitting:
 
 
 class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Labelled clips from class folders or a clip table.
+    """Labelled clips from class folders, a clip table or an annotation file.
 
     The config's name is a fingerprint of the clips' content, labels, splits and sampling, so a
     change to any of them makes another dataset.
@@ -60,11 +60,22 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     CITATION: ClassVar[str] = ""
     CLASSES: ClassVar[tuple[str, ...]] = ()  # If given, the data must have exactly these.
     SYNTHETIC: ClassVar[bool] = False
+    SINGLE_ANIMAL: ClassVar[bool] = False  # Whether its clips are known to be crops of one animal.
 
     def __init__(
-        self, source: Path, sampling: Sampling, splitting: Splitting, *, data_dir: Path
+        self,
+        source: Path,
+        sampling: Sampling,
+        splitting: Splitting,
+        *,
+        data_dir: Path,
+        reading: Reading | None = None,
     ) -> None:
-        clips = self._with_known_classes(list_clips(source), source)
+        clips, notes = read_source(source, reading or Reading())
+        clips = self._with_known_classes(clips, source)
+        self.single_animal = self.SINGLE_ANIMAL or any(
+            c.track and not c.track.is_region for c in clips
+        )
         self.classes = class_names(clips)
         self.sampling = sampling
         clips = with_digests(clips, data_dir / "digests")
@@ -72,12 +83,14 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             self.split = assign_splits(clips, test_share=0, validation_share=0, seed=0)
         else:
             self.split = self.assign(clips, splitting)
-        self.warnings = [*layout_warnings(source.expanduser(), clips), *self.split.warnings]
+        self.warnings = [*notes, *layout_warnings(source.expanduser(), clips), *self.split.warnings]
         self.title = "synthetic" if self.SYNTHETIC else source.expanduser().resolve().stem
         # Places on disk are left out, so that data can move.
         self.contents: dict[str, list[str]] = {}  # A table may list one clip twice.
         for clip in self.split.clips:
-            self.contents.setdefault(str(clip), []).extend([clip.label, clip.split, clip.digest])
+            self.contents.setdefault(str(clip), []).extend(
+                [clip.label, clip.split, clip.digest + clip.crop]
+            )
         order = [str(clip) for clip in self.split.clips]
         fingerprint = hashlib.sha256(ascii((order, self.contents, sampling)).encode()).hexdigest()
         super().__init__(fingerprint[:16], data_dir)
@@ -111,7 +124,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         return {
             "name": self.title,
             "synthetic": self.SYNTHETIC,
-            "fps": self.sampling.fps,
+            "fps": self.sampling.fps or self.split.clips[0].fps,
             "split": self.split.kind,
             "counts": counts.to_dict(),
             "warnings": self.warnings,

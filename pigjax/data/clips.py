@@ -12,8 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from pigjax.errors import UserError
+from pigjax.formats.crops import Track
+from pigjax.formats.spans import Span
 from pigjax.progress import log
 
+MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
+UNCERTAIN = "uncertain"  # The label of time that an analysis cannot call.
 TESTED_SPLITS = ("test", "new_pen")
 SPLITS = ("train", "validation", *TESTED_SPLITS)
 _LAYOUT = (
@@ -32,14 +36,27 @@ class Clip:
     group: str = ""
     split: str = ""  # One of SPLITS, or empty while unassigned.
     digest: str = ""  # Of the whole file's content; empty if unknown.
+    subject: str = ""
+    track: Track | None = None  # If there is one, the clip is a crop that follows it.
+    fps: float | None = None  # The video's true rate, if its dataset is known to misstate it.
+
+    @property
+    def span(self) -> Span:
+        return self.start_s, self.stop_s
+
+    @property
+    def crop(self) -> str:
+        """Tells apart the pictures of one video. It is empty for the whole frame."""
+        return self.track.digest if self.track else ""
 
     @property
     def held_out(self) -> bool:
         return self.split not in ("", "train")
 
     def __str__(self) -> str:
-        whole = (self.start_s, self.stop_s) == (0, math.inf)
-        return self.name if whole else f"{self.name} ({self.start_s:.10g} to {self.stop_s:.10g} s)"
+        times = "" if self.span == (0, math.inf) else "{:.10g} to {:.10g} s".format(*self.span)
+        details = ", ".join(filter(None, (self.subject and f"subject {self.subject}", times)))
+        return f"{self.name} ({details})" if details else self.name
 
 
 def name_key(name: str) -> str:
@@ -126,7 +143,7 @@ def duplicates(clips: Sequence[Clip]) -> list[list[Clip]]:
     alike = defaultdict(list)
     for clip in clips:
         if clip.digest:
-            alike[clip.digest, clip.start_s, clip.stop_s].append(clip)
+            alike[clip.digest, clip.crop, clip.span].append(clip)
     return [copies for copies in alike.values() if len(copies) > 1]
 
 

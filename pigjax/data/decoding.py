@@ -10,14 +10,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pigjax.data import flow
-from pigjax.data.clips import Clip
+from pigjax.data.clips import MAX_CLIP_S, Clip
 from pigjax.data.records import Record
 from pigjax.data.workers import merged
 from pigjax.errors import require
 from pigjax.formats import jpeg
 from pigjax.formats.video import Sampled, Span, VideoError, read_spans, sample_frames
-
-MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
 
 T = TypeVar("T")
 
@@ -49,25 +47,40 @@ def decode_clips(
 ) -> Generator[tuple[int, T | VideoError], None, None]:
     """Each clip's index, and what `use` makes of it on its thread or its error, as they come."""
 
-    def decode(path: Path, indices: list[int]) -> Iterator[tuple[int, T | VideoError]]:
+    def decode(indices: list[int]) -> Iterator[tuple[int, T | VideoError]]:
         pending = dict(enumerate(indices))
-        results = read_spans(
-            path,
-            [(clips[index].start_s, clips[index].stop_s) for index in indices],
-            rate=sampling.frame_rate,
-            short_side=sampling.short_side,
-            fps=sampling.fps,
-            encode=jpeg.encode,
-            max_duration_s=MAX_CLIP_S,
-        )
         try:
-            for span, clip in results:
-                result = clip if isinstance(clip, VideoError) else use(_decoded(clip, sampling))
-                yield pending.pop(span), result
+            for number, clip in decode_video([clips[index] for index in indices], sampling):
+                result = clip if isinstance(clip, VideoError) else use(clip)
+                yield pending.pop(number), result
         except VideoError as error:
             yield from ((index, error) for index in pending.values())
 
-    return merged([decode(*video) for video in by_video(clips).items()])
+    return merged([decode(indices) for indices in by_video(clips).values()])
+
+
+def decode_frames_of(clips: Sequence[Clip], sampling: Sampling) -> list[Sequence[bytes]]:
+    """The JPEG frames of a few clips, to show. An unreadable one has none."""
+    frames = dict(decode_clips(clips, sampling, lambda clip: clip.record["frames"]))
+    return [[] if isinstance(own, VideoError) else own for _, own in sorted(frames.items())]
+
+
+def decode_video(
+    clips: Sequence[Clip], sampling: Sampling
+) -> Iterator[tuple[int, Decoded | VideoError]]:
+    """The clips of one video, in one pass. A file that cannot be read raises its error."""
+    results = read_spans(
+        clips[0].path,
+        [clip.span for clip in clips],
+        rate=sampling.frame_rate,
+        short_side=sampling.short_side,
+        fps=sampling.fps or clips[0].fps,
+        encode=jpeg.encode,
+        max_duration_s=MAX_CLIP_S,
+        tracks=[clip.track for clip in clips],
+    )
+    for number, clip in results:
+        yield number, clip if isinstance(clip, VideoError) else _decoded(clip, sampling)
 
 
 def decode_frames(frames: Iterable[np.ndarray], sampling: Sampling) -> Decoded:

@@ -82,16 +82,19 @@ class Preprocessing:
         return max(length - self.span, 0)
 
     def window(self, length: int, start: int) -> list[int]:
-        """A window's frame numbers. A short clip holds its last frame, or repeats its moments."""
+        """A window's frame numbers. A short clip holds its last frame, or crowds its moments."""
         if self.moments:
-            return self.spread(length, start, min(start + self.span, length))
+            return self.spread(start, min(start + self.span, length))
         return _held(length, start, self.frames)
 
-    def spread(self, length: int, start: int, stop: int) -> list[int]:
-        """A view's worth of the moments between two frames, evenly. Each has all its flow."""
-        own = np.arange(start, stop, self.step)
-        evenly = (2 * np.arange(self.frames) + 1) * len(own) // (2 * self.frames)
-        return own[evenly].clip(max=max(length - self.step, 0)).tolist()
+    def spread(self, start: int, stop: int) -> list[int]:
+        """A view's worth of moments, evenly from one frame to another. Each has all its flow."""
+        return (
+            np.linspace(start, max(stop - self.step, start), self.frames)
+            .round()
+            .astype(int)
+            .tolist()
+        )
 
     def picture(self, record: Record, number: int) -> np.ndarray:
         """A frame with all its channels: uint8 [H, W, C]."""

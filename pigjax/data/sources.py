@@ -1,16 +1,23 @@
-"""Lists the clips of a video, a folder of class folders or a clip table."""
+"""Lists the clips of a video, a folder of class folders, a clip table or an annotation file."""
 
 import math
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+from pigjax.data import annotations, events
+from pigjax.data.annotations import LeftOut, Timings
 from pigjax.data.clips import SPLITS, Clip, first_few, name_key
+from pigjax.data.subjects import tracks_files
+from pigjax.data.video_names import VideoFinder, as_posix, video_names
 from pigjax.errors import UserError
-from pigjax.formats.tables import TABLE_SUFFIXES, Row, keyword, read_table
-from pigjax.formats.video import VIDEO_SUFFIXES, VideoError
+from pigjax.formats import boris
+from pigjax.formats.tables import TABLE_SUFFIXES, NoHeaderError, Row, keyword, read_table
+from pigjax.formats.video import VideoError
+from pigjax.formats.video_file import PathLike
 
 _SPLIT_NAMES = {keyword(split): split for split in SPLITS} | {
     "training": "train",
@@ -18,26 +25,110 @@ _SPLIT_NAMES = {keyword(split): split for split in SPLITS} | {
     "valid": "validation",
     "testing": "test",
 }
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 
-def list_clips(source: Path) -> list[Clip]:
-    """A folder's clips in order of name, or a table's in order of row. No video is opened."""
-    source = source.expanduser().absolute()
+@dataclass(frozen=True)
+class Reading:
+    """How a source's labels and videos are to be taken."""
+
+    labels: str = ""  # Changes, as `events.relabelled` takes them.
+    tracks: PathLike | None = (
+        None  # A file of tracks or regions, or a folder with one for each video.
+    )
+    videos: PathLike | None = None  # Where an annotation file's videos are, if not beside it.
+    fps: float | None = None
+
+
+class Listing(NamedTuple):
+    clips: list[Clip]
+    notes: list[str]  # On what was left out, and on what looks wrong.
+
+
+def list_clips(source: Path, reading: Reading | None = None) -> list[Clip]:
+    return read_source(source, reading or Reading()).clips
+
+
+def read_source(source: Path, reading: Reading) -> Listing:
+    """A folder's clips in order of name, or a file's in its own. No picture is decoded."""
+    source, left_out = source.expanduser().absolute(), LeftOut()
+    timings = annotations.timings_at(reading.fps)
+    clips, files, is_scored = read_events(source, reading, timings, left_out)
+    if reading.tracks:
+        files = tracks_files(Path(reading.tracks), dict.fromkeys(clip.path for clip in clips))
+    clips = list(events.tracked(clips, files, timings, left_out))
+    if is_scored:
+        clips = list(events.in_pieces(list(events.unambiguous(clips, left_out))))
+    notes = describe_left_out(left_out)
+    if not clips:
+        raise UserError(" ".join([f"{source} gives no clips.", *notes]))
+    if astray := [c for c in clips if c.track and c.track.misses(*timings(c.path, c.fps).size)]:
+        notes.append(f"These follow boxes that lie outside the frame: {first_few(astray)}.")
+    return Listing(clips, notes)
+
+
+class Events(NamedTuple):
+    clips: list[Clip]
+    tracks: dict[Path, Path]  # The file that a table names for each video.
+    is_scored: bool  # Whether they come from a scoring tool, and not from a list of clips.
+
+
+def read_events(
+    source: Path,
+    reading: Reading,
+    timings: Timings,
+    left_out: LeftOut,
+    known: Sequence[Path] | None = None,
+) -> Events:
+    """As they were labelled, but for changes of label. Videos are sought among any `known` ones."""
     if not source.exists():
-        raise UserError(f"{source} does not exist. Give a video, a folder or a clip table.")
+        raise UserError(
+            f"{source} does not exist. Give a video, a folder, a clip table or an annotation file."
+        )
+    home = Path(reading.videos or (source if source.is_dir() else source.parent))
+    found = _read(source, VideoFinder(home.expanduser().absolute(), known), timings, left_out)
+    clips = events.relabelled(found.clips, reading.labels, left_out)
+    return found._replace(
+        clips=_with_one_spelling(events.scored(clips, left_out) if found.is_scored else clips)
+    )
+
+
+def describe_left_out(left_out: LeftOut) -> list[str]:
+    counts = "; ".join(f"{what}: {count}" for what, count in left_out.items() if count)
+    return [f"Left out of the labels: {counts}."] if counts else []
+
+
+def _read(source: Path, finder: VideoFinder, timings: Timings, left_out: LeftOut) -> Events:
+    suffix, observations = source.suffix.lower(), None
+    if files := annotations.edinburgh_files(source):
+        return Events(
+            [clip for file in files for clip in annotations.of_edinburgh(file, finder, timings)],
+            {},
+            True,
+        )
     if source.is_dir():
-        return _with_one_spelling(_folder_clips(source))
-    if source.suffix.lower() in TABLE_SUFFIXES:
-        return _with_one_spelling(_table_clips(source))
-    return [Clip(source, source.name, label="")]
+        return Events(_folder_clips(source), {}, False)
+    if suffix == ".xml":
+        return Events(list(annotations.of_cvat(source, finder, timings)), {}, True)
+    if suffix == boris.SUFFIX:
+        observations = boris.read_project(source)
+    elif suffix in TABLE_SUFFIXES:
+        try:
+            return _table_clips(source)
+        except NoHeaderError as error:
+            if (observations := boris.read_export(source)) is None:
+                raise UserError(f"{error} Nor is it an export of BORIS.") from None
+    if observations is None:
+        return Events([Clip(source, source.name, label="")], {}, False)
+    return Events(
+        list(annotations.of_observations(observations, source, finder, timings, left_out)), {}, True
+    )
 
 
 def list_videos(path: Path) -> list[Clip | VideoError]:
     """A video, or those anywhere in a folder, without labels and named from `path` on."""
     whole = path.expanduser().absolute()
     try:
-        names = _video_names(whole) if whole.is_dir() else [()]
+        names = video_names(whole) if whole.is_dir() else [()]
     except (UserError, OSError) as error:
         return [VideoError(path, str(error).replace(f"{whole} ", "it ", 1).rstrip("."))]
     return [Clip(whole.joinpath(*parts), str(path.joinpath(*parts)), label="") for parts in names]
@@ -45,7 +136,7 @@ def list_videos(path: Path) -> list[Clip | VideoError]:
 
 def layout_warnings(source: Path, clips: Sequence[Clip]) -> list[str]:
     """Signs that a folder is not being read as its owner means it."""
-    if not source.is_dir():
+    if not source.is_dir() or any(clip.subject for clip in clips):
         return []
     warnings = [
         f"{table.name} is not read, since data.path names its folder, so clips of one group can be "
@@ -72,17 +163,8 @@ def _has_groups(table: Path) -> bool:
         return False  # Notes, or a table of something else.
 
 
-def _video_names(folder: Path) -> list[tuple[str, ...]]:
-    names = sorted(path.relative_to(folder).parts for path in _videos_below(folder))
-    if not names:
-        raise UserError(
-            f"{folder} holds no videos. Files that count end in {' '.join(sorted(VIDEO_SUFFIXES))}."
-        )
-    return names
-
-
 def _folder_clips(folder: Path) -> list[Clip]:
-    names = _video_names(folder)
+    names = video_names(folder)
     # Without class folders in any of them, a folder named "test" is a class like any other.
     has_splits = any(len(parts) > 2 and keyword(parts[0]) in _SPLIT_NAMES for parts in names)
     clips = []
@@ -102,24 +184,10 @@ def _folder_clips(folder: Path) -> list[Clip]:
     return clips
 
 
-def _videos_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Follows links, since users link class folders together, but not round in a circle."""
-    if (real := folder.resolve()) in above:
-        return
-    try:
-        for path in folder.iterdir():
-            if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS:
-                continue
-            if path.is_dir():
-                yield from _videos_below(path, (*above, real))
-            elif path.suffix.lower() in VIDEO_SUFFIXES:
-                yield path
-    except OSError as error:
-        raise UserError(f"{folder} cannot be listed: {error.strerror}.") from None
-
-
-def _table_clips(table: Path) -> list[Clip]:
-    rows = read_table(table, ("path", "label"), ("start_s", "stop_s", "group", "split"))
+def _table_clips(table: Path) -> Events:
+    rows = read_table(
+        table, ("path", "label"), ("start_s", "stop_s", "group", "split", "subject", "tracks")
+    )
     if not rows:
         raise UserError(f"{table} lists no clips below its header.")
     if ("start_s" in rows[0].cells) != ("stop_s" in rows[0].cells):
@@ -128,7 +196,12 @@ def _table_clips(table: Path) -> list[Clip]:
     ungrouped = [row for row in rows if not row["group"]]
     if 0 < len(ungrouped) < len(rows):
         raise ungrouped[0].error("the group is empty. Give every row a group, or none.")
-    return clips
+    tracks: dict[Path, Path] = {}
+    for clip, row in zip(clips, rows, strict=True):
+        file = table.parent / as_posix(row["tracks"])
+        if row["tracks"] and tracks.setdefault(clip.path, file) != file:
+            raise row.error("an earlier row gives this video another file of tracks.")
+    return Events(clips, tracks, False)
 
 
 def _row_clip(row: Row) -> Clip:
@@ -138,8 +211,16 @@ def _row_clip(row: Row) -> Clip:
     split = _SPLIT_NAMES.get(keyword(row["split"]), "")
     if row["split"] and not split:
         raise row.error(f"the split {row['split']!r} is not one of {', '.join(SPLITS)}.")
-    name = str(PurePosixPath(row["path"].replace("\\", "/")))
-    return Clip(row.path.parent / name, name, row["label"], *_span(row), row["group"], split)
+    name = as_posix(row["path"])
+    return Clip(
+        row.path.parent / name,
+        name,
+        row["label"],
+        *_span(row),
+        row["group"],
+        split,
+        subject=row["subject"],
+    )
 
 
 def _span(row: Row) -> tuple[float, float]:

@@ -134,11 +134,11 @@ def _units(clips: Sequence[Clip], key: _Key) -> list[int]:
         clip = clips[index]
         if key(clip):
             ties.merge(index, first_with_key.setdefault(key(clip), index))
-        earlier = furthest.setdefault(_recording(clip), index)
+        earlier = furthest.setdefault(picture := _recording(clip) + clip.crop, index)
         if clip.start_s < clips[earlier].stop_s:
             ties.merge(index, earlier)
         if clip.stop_s > clips[earlier].stop_s:
-            furthest[_recording(clip)] = index
+            furthest[picture] = index
     numbers = {root: n for n, root in enumerate(dict.fromkeys(ties[index] for index in order))}
     return [numbers[ties[index]] for index in range(len(clips))]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pigjax.data.clips import Clip
-from pigjax.data.decoding import MAX_CLIP_S, by_video, check_fps
+from pigjax.data.clips import MAX_CLIP_S, Clip
+from pigjax.data.decoding import by_video
 from pigjax.data.workers import worker_pool
-from pigjax.formats.video import VideoError, VideoInfo, probe, too_long
+from pigjax.formats.video import LOST, VideoError, VideoInfo, probe, too_long
 from pigjax.progress import Progress
 
 _DURATION_EDGES_S = (0, 2, 4, 6, 8, 10, 30, math.inf)
@@ -31,11 +31,10 @@ class Finding:
 
 def survey(clips: Sequence[Clip], fps: float | None = None) -> list[Finding]:
     """A finding for each clip, in order."""
-    check_fps(fps)
 
     def examine(path: Path, indices: list[int]) -> dict[int, Finding]:
         try:
-            video = probe(path, fps=fps)
+            video = probe(path, fps=fps or clips[indices[0]].fps)
         except VideoError as error:
             return {index: Finding(clips[index], error=error.cause) for index in indices}
         return {index: _within(video, clips[index]) for index in indices}
@@ -66,7 +65,7 @@ def _within(video: VideoInfo, clip: Clip) -> Finding:
     if start_s >= stop_s:
         return Finding(clip, error=f"it starts after the video, which ends at {stop_s:g} s")
     if any(first <= start_s and last >= stop_s for first, last in lost):
-        return Finding(clip, error="it lies in a part of the video that is lost")
+        return Finding(clip, error=f"it {LOST}")
     first_frame, end_frame = np.searchsorted(video.times, [start_s - 1e-6, stop_s - 1e-6])
     duration_s = round(stop_s - start_s, 6)
     is_long = clip.label and duration_s > MAX_CLIP_S  # A recording without a class is no clip.

@@ -124,22 +124,40 @@ def generate(
 
 
 def _pen(rng: np.random.Generator) -> Pen:
-    """A slatted, stained floor in its own colours, with fittings on its own walls."""
-    rows, columns = np.mgrid[:HEIGHT, :WIDTH]
-    tilt = rng.uniform(0, np.pi)
-    slats = np.sin((rows * np.cos(tilt) + columns * np.sin(tilt)) * rng.uniform(0.4, 0.9))
-    stains = cv2.resize(rng.normal(size=(5, 6)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    shade = rng.uniform(55, 100) + rng.uniform(3, 12) * slats + 8 * stains
-    floor = (shade[..., None] + rng.uniform(-12, 12, 3)).clip(0, 255).astype(np.uint8)
-    outward = rng.choice([1j, -1j])
+    """With fittings on its own walls."""
+    floor, outward = floor_of(rng, HEIGHT, WIDTH), rng.choice([1j, -1j])
     trough, drinker = (
         Pose(_CENTRE + side * (HEIGHT / 2 - 8) + rng.uniform(-10, 10), side)
         for side in (outward, -outward)
     )
+    draw_trough(floor, trough, rng)
+    draw_drinker(floor, drinker, rng)
+    return Pen(floor, trough, drinker)
+
+
+def floor_of(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
+    """Slatted and stained, in its own colours."""
+    rows, columns = np.mgrid[:height, :width]
+    tilt = rng.uniform(0, np.pi)
+    slats = np.sin((rows * np.cos(tilt) + columns * np.sin(tilt)) * rng.uniform(0.4, 0.9))
+    stains = cv2.resize(rng.normal(size=(5, 6)), (width, height), interpolation=cv2.INTER_CUBIC)
+    shade = rng.uniform(55, 100) + rng.uniform(3, 12) * slats + 8 * stains
+    return (shade[..., None] + rng.uniform(-12, 12, 3)).clip(0, 255).astype(np.uint8)
+
+
+def draw_trough(floor: np.ndarray, trough: Pose, rng: np.random.Generator) -> None:
     _ellipse(floor, trough, 7, 20, np.array([45, 40, 35]))
     _ellipse(floor, trough, 4, 17, rng.uniform(0.8, 1.1) * np.array([200, 170, 70]))
+
+
+def draw_drinker(floor: np.ndarray, drinker: Pose, rng: np.random.Generator) -> None:
     _ellipse(floor, drinker, 5, 5, rng.uniform(0.8, 1.1) * np.array([80, 150, 220]))
-    return Pen(floor, trough, drinker)
+
+
+def skin_of(rng: np.random.Generator, pigs: int) -> np.ndarray:
+    return rng.uniform(0.9, 1.05, (pigs, 1)) * np.array([235, 180, 170]) + rng.uniform(
+        -8, 8, (pigs, 3)
+    )
 
 
 def _film(label: str, pen: Pen, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -153,16 +171,16 @@ def _film(label: str, pen: Pen, rng: np.random.Generator) -> Iterator[np.ndarray
         pace=rng.uniform(0.8, 1.2),
         phase=rng.uniform(0, 2 * np.pi),
     )
-    skins = rng.uniform(0.9, 1.05, (2, 1)) * np.array([235, 180, 170]) + rng.uniform(-8, 8, (2, 3))
+    skins = skin_of(rng, 2)
     light = rng.uniform(0.9, 1.1)
     for t in np.arange(0, rng.uniform(3, 4), 1 / FPS):
         frame = pen.floor.copy()
         for pose, skin in zip(_BEHAVIOURS[label](scene, t), skins, strict=False):
-            _draw_pig(frame, pose, scene.size, skin)
+            draw_pig(frame, pose, scene.size, skin)
         yield cv2.convertScaleAbs(frame, alpha=light)
 
 
-def _draw_pig(frame: np.ndarray, pose: Pose, size: float, skin: np.ndarray) -> None:
+def draw_pig(frame: np.ndarray, pose: Pose, size: float, skin: np.ndarray) -> None:
     parts = [  # Place along and across the body, half length, half width, shade.
         (-1.05, 0.15, 0.06, 0.8),  # Tail
         (0, 1.04, 0.52, 0.55),  # Outline, which parts two pigs that touch

@@ -30,6 +30,7 @@ _HOW_TO_SAVE = "Save it as 'CSV UTF-8' or as .xlsx."
 _LOOKALIKES = {
     "start_s": ("start", "begin", "onset", "from"),
     "stop_s": ("stop", "end", "finish", "offset"),
+    "start_time": ("start", "begin", "date", "time"),
     "split": ("split", "subset", "partition"),
 }
 _FORMULA = r"\s*[=+\-@]"
@@ -38,6 +39,11 @@ _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?!\1)(?:[.
 _DECIMAL_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 _Records = Iterable[tuple[int, list[str]]]  # Each row's number and cells.
+_Sheet = tuple[list[list[str]], _Records, str]  # Above the header, from it on, and any delimiter.
+
+
+class NoHeaderError(UserError):
+    """The table is not of the kind that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -61,18 +67,30 @@ class Row:
         except ValueError as error:
             raise self.error(f"{column} {error}") from None
 
+    def quantity(self, column: str) -> float:
+        if not re.fullmatch(r"-?\d+([.,]\d+)?", _plain(self[column])):
+            raise self.error(f"{column} {self[column]!r} is not a number.")
+        return self.seconds(column)  # Which settles the decimal mark.
+
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """Reads the filled rows below the first row that names all the required columns."""
+    return read_sheet(path, required, optional)[1]
+
+
+def read_sheet(
+    path: Path, required: Sequence[str], optional: Sequence[str], *, exact: bool = False
+) -> tuple[list[list[str]], list[Row]]:
+    """Also the cells above the header. A program's columns are `exact`, and never misspelt."""
     wanted = [*required, *optional]
     try:
-        _check_size(path, path.stat().st_size)
+        check_size(path, path.stat().st_size)
         read = _read_workbook if path.suffix.lower() in _WORKBOOKS else _read_text
-        ((header_number, header), *body), delimiter = read(path, required)
+        above, ((header_number, header), *body), delimiter = read(path, required)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
 
-    columns = _find_columns(Row(path, header_number, {}), header, wanted)
+    columns = _find_columns(Row(path, header_number, {}), header, wanted, exact)
     rows = {}
     for number, record in body:
         if delimiter and any(record[len(header) :]):
@@ -85,7 +103,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             record += [""] * (len(header) - len(record))
             rows[number] = {name: _unescape(record[index]) for name, index in columns.items()}
     mark = _decimal_mark((text for cells in rows.values() for text in cells.values()), delimiter)
-    return [Row(path, number, cells, mark) for number, cells in rows.items()]
+    return above, [Row(path, number, cells, mark) for number, cells in rows.items()]
 
 
 def parse_seconds(text: str, decimal_mark: str = ".") -> float:
@@ -120,14 +138,14 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     path.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
 
 
-def as_csv(frame: "pd.DataFrame") -> str:
+def as_csv(frame: "pd.DataFrame", header: bool = True) -> str:
     """A table, with its index if that is named. No text can run as a formula."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
     escaped = frame.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(_escape))
     # With CRLF as the line end, the writer quotes a cell that holds either character.
-    return escaped.rename(columns=_escape).to_csv(index=False, lineterminator="\r\n")
+    return escaped.rename(columns=_escape).to_csv(index=False, header=header, lineterminator="\r\n")
 
 
 def keyword(text: str) -> str:
@@ -148,13 +166,13 @@ def _unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and re.match(_FORMULA, text[1:]) else text
 
 
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise UserError(f"{path} holds more than {MAX_BYTES // 2**20} MiB, the limit for a table.")
+def check_size(path: Path, size: int, most: int | None = None) -> None:
+    if size > (most := most or MAX_BYTES):
+        raise UserError(f"{path} holds more than {most // 2**20} MiB, the limit for its kind.")
 
 
-def _read_text(path: Path, required: Sequence[str]) -> tuple[_Records, str]:
-    """The rows from the header on, and the delimiter: the one that reveals the header."""
+def _read_text(path: Path, required: Sequence[str]) -> _Sheet:
+    """The delimiter is the one that reveals the header."""
     if path.suffix.lower() in _OTHER_WORKBOOKS:
         raise UserError(f"{path}: {path.suffix} files are not read. {_HOW_TO_SAVE}")
     try:
@@ -166,7 +184,10 @@ def _read_text(path: Path, required: Sequence[str]) -> tuple[_Records, str]:
         for delimiter in _DELIMITERS:
             if _is_header(line.split(delimiter), required):
                 table = text.split("\n", index)[-1]
-                return list(_text_records(path, table, delimiter, index + 1)), delimiter
+                above = [
+                    next(csv.reader([own[:10_000]], delimiter=delimiter)) for own in lines[:index]
+                ]
+                return above, list(_text_records(path, table, delimiter, index + 1)), delimiter
     raise _no_header(path, required)
 
 
@@ -183,20 +204,20 @@ def _text_records(
         raise Row(path, number, {}).error(f"a quote is unclosed or misplaced ({error}).") from None
 
 
-def _read_workbook(path: Path, required: Sequence[str]) -> tuple[_Records, str]:
-    """The rows from the header on, from the one sheet that has it, and no delimiter."""
+def _read_workbook(path: Path, required: Sequence[str]) -> _Sheet:
+    """From the one sheet that has the header."""
     import openpyxl  # Slow to import, and most tables are text.
 
     content = io.BytesIO(path.read_bytes())
     tables = {}
     try:
-        _check_size(path, sum(part.file_size for part in zipfile.ZipFile(content).infolist()))
+        check_size(path, sum(part.file_size for part in zipfile.ZipFile(content).infolist()))
         for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # Some programs state a wrong size, which hides rows.
             rows = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
             for index, row in enumerate(rows[:_HEADER_SEARCH_ROWS]):
                 if _is_header(row, required):
-                    tables[sheet.title] = list(enumerate(rows[index:], index + 1))
+                    tables[sheet.title] = rows[:index], list(enumerate(rows[index:], index + 1))
                     break
     except UserError:
         raise
@@ -206,7 +227,7 @@ def _read_workbook(path: Path, required: Sequence[str]) -> tuple[_Records, str]:
         raise UserError(f"{path} has a table in several sheets ({', '.join(tables)}). Keep one.")
     if not tables:
         raise _no_header(path, required)
-    return tables.popitem()[1], ""
+    return *tables.popitem()[1], ""
 
 
 def _cell_text(cell: Any) -> str:
@@ -225,13 +246,15 @@ def _is_header(cells: Sequence[str], required: Sequence[str]) -> bool:
 
 
 def _no_header(path: Path, required: Sequence[str]) -> UserError:
-    return UserError(
+    return NoHeaderError(
         f"{path} has no header row with the columns {', '.join(required)}, "
         "in cells of their own or parted by commas, semicolons or tabs."
     )
 
 
-def _find_columns(place: Row, header: list[str], wanted: Sequence[str]) -> dict[str, int]:
+def _find_columns(
+    place: Row, header: list[str], wanted: Sequence[str], exact: bool
+) -> dict[str, int]:
     """Where each wanted column is. One that seems to be there under another name is an error."""
     keys = [keyword(cell) for cell in header]
     known = set(map(keyword, wanted))
@@ -243,6 +266,7 @@ def _find_columns(place: Row, header: list[str], wanted: Sequence[str]) -> dict[
             raise place.error(f"there is more than one column {name!r}.")
         if key in keys:
             columns[name] = keys.index(key)
+        if key in keys or exact:
             continue
         similar = [other for other in others if other.startswith(_LOOKALIKES.get(name, key))]
         if similar := similar or difflib.get_close_matches(key, others, cutoff=0.8):

@@ -28,6 +28,7 @@ class Shown(NamedTuple):
     start_s: float
     stop_s: float
     picture: Picture | None
+    is_frame: bool = True  # Or a gap between two.
 
 
 class _Timed(NamedTuple):
@@ -75,7 +76,7 @@ class Timeline:
             if step_s > longest_s:
                 lost_from_s = _tidy(start_s + usual_s)
                 yield Shown(start_s, lost_from_s, frame.picture)
-                yield Shown(lost_from_s, self.end_s, None)
+                yield Shown(lost_from_s, self.end_s, None, is_frame=False)
             else:
                 yield Shown(start_s, self.end_s, frame.picture)
             before.append(step_s)

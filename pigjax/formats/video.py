@@ -4,6 +4,7 @@ Reading passes through `video_file` (packets), `decoder` (frames), `timeline` (t
 and `picture` (pixels). This module samples the result.
 """
 
+import array
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,26 +16,31 @@ from typing import Generic, TypeVar, cast
 import av
 import numpy as np
 
+from pigjax.formats.crops import Track
 from pigjax.formats.picture import Picture, Size, pictures_of
+from pigjax.formats.spans import Span
 from pigjax.formats.timeline import Shown, Timeline
 from pigjax.formats.video_file import PathLike, VideoError, ffmpeg_name, open_video
 
 __all__ = [
+    "LOST",
+    "OVERRUN_S",
     "VIDEO_SUFFIXES",
     "Sampled",
     "Span",
+    "Timing",
     "VideoError",
     "VideoInfo",
     "probe",
     "read_clip",
     "read_spans",
     "sample_frames",
+    "timing_of",
     "too_long",
     "write_video",
 ]
 
 T = TypeVar("T")
-Span = tuple[float, float]  # Start and stop in seconds.
 
 VIDEO_SUFFIXES = frozenset(
     f".{suffix}"
@@ -46,8 +52,9 @@ VIDEO_SUFFIXES = frozenset(
     for suffix in family.split()
 )
 
+LOST = "lies in a part of the video that is lost"
 _ROUNDING_S = 0.002  # Containers and tables round times to milliseconds.
-_OVERRUN_S = 0.5  # A span may stop this far past the end without counting as a loss.
+OVERRUN_S = 0.5  # A span may stop this far past the end without counting as a loss.
 
 
 @dataclass(frozen=True)
@@ -81,13 +88,41 @@ class Sampled(Generic[T]):
     lost: tuple[Span, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Timing:
+    edges: np.ndarray  # [frames + 1]: when each frame appears, and when the last one ends.
+    size: Size  # Of the first frame, in stored pixels after rotation.
+    cut_off_s: float
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.edges[-1])
+
+    def of_frames(self, numbers: np.ndarray) -> np.ndarray:
+        """Those past the end appear as it ends."""
+        return self.edges[numbers.clip(0, len(self.edges) - 1)]
+
+
+def timing_of(path: PathLike, *, fps: float | None = None) -> Timing:
+    """Reads the whole file, but decodes as little of it as it can."""
+    edges, size = array.array("d"), (0, 0)
+    with open_video(path) as file:
+        timeline = Timeline(file, fps, wanted=lambda start_s, stop_s: False)
+        for shown in timeline:
+            if shown.is_frame:
+                edges.append(shown.start_s)
+            if shown.picture and not any(size):
+                size = shown.picture.layout.size
+    return Timing(np.append(edges, timeline.end_s), size, timeline.cut_off_s)
+
+
 def probe(path: PathLike, *, fps: float | None = None) -> VideoInfo:
     """Decodes the whole file, since headers cannot be trusted. `fps` overrides its timing."""
     times: list[float] = []
     lost: list[Span] = []
     with open_video(path) as file:
         timeline = Timeline(file, fps)
-        for start_s, stop_s, picture in timeline:
+        for start_s, stop_s, picture, _ in timeline:
             if picture is None:
                 _add_span(lost, start_s, stop_s)
                 continue
@@ -107,12 +142,14 @@ def read_spans(
     fps: float | None = None,
     encode: Callable[[np.ndarray], T],
     max_duration_s: float,
+    tracks: Sequence[Track | None] = (),
 ) -> Iterator[tuple[int, Sampled[T] | VideoError]]:
     """Samples spans of a video in one pass, and yields each with its index once it is complete.
 
     A span gets the picture on screen at `start_s + k / rate`, up to its stop or the video's end,
     as `encode` of upright uint8 RGB [H, W, 3]. Lost time repeats the picture before it or, at the
-    start of a span, the one after. Spans may share frames, so treat them as read-only.
+    start of a span, the one after. Spans may share frames, so treat them as read-only. With
+    `tracks`, each span's pictures are crops that follow its own.
 
     A span that cannot be read is yielded as a VideoError; a file that cannot be read raises one.
     """
@@ -127,8 +164,10 @@ def read_spans(
 
     with open_video(path) as file:
         samplers = [
-            _Sampler[T](path, index, *span, rate, short_side, max_duration_s)
-            for index, span in enumerate(spans)
+            _Sampler[T](path, index, *span, rate, short_side, max_duration_s, track)
+            for index, (span, track) in enumerate(
+                zip(spans, tracks or [None] * len(spans), strict=True)
+            )
         ]
         yield from (s.refuse("is not a span of time from 0 on") for s in samplers if not s.is_valid)
         waiting.extend(sorted((s for s in samplers if s.is_valid), key=lambda s: s.start_s))
@@ -225,12 +264,22 @@ class _Source(Generic[T]):
     picture: Picture
     time_s: float
     encode: Callable[[np.ndarray], T]
-    _encoded: dict[Size, T] = field(default_factory=dict)
+    _encoded: dict[Size | Track, T] = field(default_factory=dict)
+    _whole: np.ndarray | None = None
 
     def encoded(self, size: Size) -> T:
         if size not in self._encoded:
             self._encoded[size] = self.encode(self.picture.rgb(size))
         return self._encoded[size]
+
+    def cropped(self, track: Track, short_side: int) -> T:
+        if track not in self._encoded:
+            layout = self.picture.layout
+            if self._whole is None:
+                self._whole = self.picture.rgb(layout.scaled_size(min(layout.size)))
+            crop = track.crop(self._whole, layout.size, self.time_s, short_side)
+            self._encoded[track] = self.encode(crop)
+        return self._encoded[track]
 
 
 @dataclass
@@ -244,6 +293,7 @@ class _Sampler(Generic[T]):
     rate: float
     short_side: int
     max_duration_s: float
+    track: Track | None = None
     _frames: list[T] = field(default_factory=list)
     _times: list[float] = field(default_factory=list)
     _lost: list[Span] = field(default_factory=list)
@@ -266,8 +316,15 @@ class _Sampler(Generic[T]):
         self._on_screen = source or self._on_screen
         due = self._samples_before(min(_last_moment(shown), self.stop_s))
         if self._on_screen and due > len(self._frames):
-            self._size = self._size or self._on_screen.picture.layout.scaled_size(self.short_side)
-            self._frames += [self._on_screen.encoded(self._size)] * (due - len(self._frames))
+            layout = self._on_screen.picture.layout
+            if not self._frames and self.track and self.track.misses(*layout.size):
+                return self.refuse("follows boxes outside the {1}x{0} frame".format(*layout.size))
+            self._size = self._size or layout.scaled_size(self.short_side)
+            if self.track:
+                frame = self._on_screen.cropped(self.track, self.short_side)
+            else:
+                frame = self._on_screen.encoded(self._size)
+            self._frames += [frame] * (due - len(self._frames))
             self._times += [self._on_screen.time_s] * (due - len(self._times))
         if self.stop_s <= shown.stop_s + _ROUNDING_S and due == self._samples_before(self.stop_s):
             return self.finish()
@@ -284,7 +341,7 @@ class _Sampler(Generic[T]):
 
     def finish(self) -> tuple[int, Sampled[T] | VideoError]:
         if not self._frames:
-            return self.refuse("lies in a part of the video that is lost")
+            return self.refuse(LOST)
         return self.index, Sampled(self._frames, self._times, tuple(self._lost))
 
     def _samples_before(self, time_s: float) -> int:
@@ -304,7 +361,7 @@ def _add_tail(lost: list[Span], end_s: float, cut_off_s: float, stop_s: float) -
     """Appends what a span that stops at `stop_s` misses beyond the video's end."""
     if stop_s == math.inf:
         _add_span(lost, end_s, end_s + cut_off_s)
-    elif stop_s > end_s + (0 if cut_off_s else _OVERRUN_S):
+    elif stop_s > end_s + (0 if cut_off_s else OVERRUN_S):
         _add_span(lost, end_s, stop_s)
 
 

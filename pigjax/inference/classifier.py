@@ -61,6 +61,7 @@ class Classifier:
         self, description: Description, weights: Weights, devices: Devices, batch_size: int | None
     ) -> None:
         self.description, self.weights = description, devices.local.replicate(weights)
+        self.dtype = devices.dtype
         self.viewing = Viewing(description.windows, description.crops, description.one_pass)
         network = description.network()
         kind = MomentScorer if network.is_frozen else Scorer

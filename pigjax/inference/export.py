@@ -13,13 +13,13 @@ import numpy as np
 
 from pigjax.devices import cache_compilations, default_cache, naming_exhaustion
 from pigjax.errors import UserError, require
+from pigjax.files import scratch_in
 from pigjax.formats.video_file import PathLike
 from pigjax.inference.calibration import tempered
 from pigjax.inference.fusion import mixed
 from pigjax.models.network import Weights
 from pigjax.progress import log
 from pigjax.storage.description import Description
-from pigjax.storage.files import scratch_in
 from pigjax.storage.model import DESCRIPTION, StoredModel, write_model
 
 TOLERANCE = 1e-4  # Of a probability.

@@ -78,6 +78,7 @@ def prediction_table(
             "path": [clip.name for clip in clips],
             "start_s": np.where(is_event, [clip.start_s for clip in clips], np.nan),
             "stop_s": np.where(is_event, [clip.stop_s for clip in clips], np.nan),
+            **({"subject": subjects} if any(subjects := [clip.subject for clip in clips]) else {}),
             "group": [clip.group for clip in clips],
             "split": [clip.split for clip in clips],
             "label": [clip.label for clip in clips],

@@ -23,7 +23,9 @@ def pooled(
     every, views = [clip for own in clips for clip in own], np.concatenate(means)[:, None]
     sizes = [len(own) for own in clips]
     table = metrics.prediction_table(views, every, classes)
-    table.insert(5, "fold", np.repeat(np.arange(len(clips)) + 1, sizes))
+    table.insert(
+        table.columns.get_loc("label"), "fold", np.repeat(np.arange(len(clips)) + 1, sizes)
+    )
     together = metrics.scores(views, metrics.label_numbers(every, classes), classes)
     by_fold = [own for own in scores if own]
     return together | {

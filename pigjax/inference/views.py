@@ -99,7 +99,7 @@ def cut_moments(
     overviews = 0 if starts else viewing.windows // 3
     starts = starts or _starts(length, preprocessing, viewing.windows - overviews)
     windows = [preprocessing.window(length, start) for start in starts]
-    windows += [preprocessing.spread(length, 0, length)] * overviews
+    windows += [preprocessing.spread(0, length)] * overviews
     moments, order = np.unique(np.ravel(windows), return_inverse=True)
     cuts = [Cut([preprocessing.picture(record, number)], whole) for number in moments.tolist()]
     return Views(cuts, [(cut, 0) for cut in order.tolist()])

@@ -45,7 +45,12 @@ def durations_by_class(counts: pd.DataFrame) -> Figure:
     return figure
 
 
-def as_svg(figure: Figure) -> bytes:
+def drawable(text: str) -> str:
+    """File names may hold bytes that are not text."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def as_picture(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg")
+    figure.savefig(buffer, format=kind, dpi=150)
     return buffer.getvalue()

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from pigjax.files import whole, write_json
 from pigjax.formats.tables import write_csv
 from pigjax.reports import run_page
-from pigjax.storage.files import whole, write_json
 from pigjax.storage.run import RunFolder
 
 

@@ -26,6 +26,7 @@ class Description:
     crops: int
     one_pass: bool = False  # Whether views that overlap share one pass of the network.
     temperature: float = 1.0  # That each view's logits are divided by, once its streams are fused.
+    single_animal: bool = False  # Whether it learnt from crops of one animal.
 
     def __post_init__(self) -> None:
         for name, count in (("windows", self.windows), ("crops", self.crops)):

@@ -16,10 +16,10 @@ import safetensors.numpy
 
 from pigjax.data.clips import TESTED_SPLITS, Clip
 from pigjax.errors import UserError
+from pigjax.files import whole, write_json
 from pigjax.models.network import Weights
 from pigjax.models.tensors import TensorError, by_name, check_tensors, read_tensors
 from pigjax.storage.description import Description
-from pigjax.storage.files import whole, write_json
 from pigjax.storage.run import RunFolder
 
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"

@@ -9,12 +9,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from pigjax.data.clips import first_few
 from pigjax.errors import UserError
+from pigjax.files import clear_scratch, held, write_json
 from pigjax.storage.description import FORMAT_VERSION, check_version
-from pigjax.storage.files import clear_scratch, write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,14 +72,7 @@ class RunFolder:
     def claim(self, identity: Identity) -> Iterator[None]:
         """Holds the folder for this run. It must not hold another's work."""
         self._refuse_other_contents()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"Another pigjax is running in {self.path}. Wait for it, or give another --workdir."
-            ) from None
-        with lock:
+        with held(self.path, "--workdir"):
             stored = self._stored_identity() if self.identity.exists() else identity
             # A run that stopped before it saved anything has nothing to lose.
             saved = (

@@ -11,11 +11,11 @@ import numpy as np
 from pigjax.data.builder import ClipBuilder
 from pigjax.data.clips import SPLITS, Clip
 from pigjax.data.records import Records, picked
+from pigjax.files import whole
 from pigjax.inference.scorer import MomentScorer
 from pigjax.inference.views import Viewing
 from pigjax.models.network import Weights, frozen_params
 from pigjax.progress import Progress
-from pigjax.storage.files import whole
 from pigjax.training.head import Summaries
 from pigjax.training.job import Job
 

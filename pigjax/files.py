@@ -7,6 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
+
+from pigjax.errors import UserError
+
 _SCRATCH = ".partial-"
 
 
@@ -24,6 +28,20 @@ def scratch_in(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
         yield Path(scratch)
+
+
+@contextlib.contextmanager
+def held(folder: Path, flag: str) -> Iterator[None]:
+    """Keeps other processes out of the folder that this flag named."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another pigjax is running in {folder}. Wait for it, or give another {flag}."
+        ) from None
+    with lock:
+        yield
 
 
 def clear_scratch(folder: Path) -> None:

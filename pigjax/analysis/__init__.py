@@ -1,0 +1,1 @@
+"""From long recordings to bouts and time budgets."""

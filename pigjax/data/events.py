@@ -1,0 +1,114 @@
+"""The rules that turn scored events into clips of one behaviour each."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pigjax.data.annotations import LeftOut, Timings
+from pigjax.data.clips import MAX_CLIP_S, UNCERTAIN, Clip, first_few, name_key
+from pigjax.data.subjects import read_subjects, subject_among
+from pigjax.errors import UserError, require
+from pigjax.formats import spans
+from pigjax.formats.spans import Span
+from pigjax.formats.video import VideoError
+
+_UNSCORED = ("", UNCERTAIN, "unobserved", "unknown")
+
+
+def relabelled(clips: Sequence[Clip], changes: str, left_out: LeftOut) -> list[Clip]:
+    """By changes such as "sit=rest,lie=rest,other=", which merge two labels and drop a third."""
+    pairs = [change.split("=") for change in changes.split(",") if change.strip()]
+    rule = "changes such as sit=rest,lie=rest,other= (which drops other)"
+    require(all(len(pair) == 2 for pair in pairs), "The list of labels", changes, rule)
+    new = {name_key(old): name.strip() for old, name in pairs}
+    if unknown := new.keys() - {name_key(clip.label) for clip in clips}:
+        found = first_few(sorted({clip.label for clip in clips}), 30)
+        raise UserError(
+            f"No clip has the label {min(unknown)!r} that is to change. There are: {found}."
+        )
+    kept = [clip for clip in clips if new.get(name_key(clip.label)) != ""]
+    left_out["clips with a dropped label"] += len(clips) - len(kept)
+    return [replace(clip, label=new.get(name_key(clip.label), clip.label)) for clip in kept]
+
+
+def scored(clips: Sequence[Clip], left_out: LeftOut) -> list[Clip]:
+    kept = [clip for clip in clips if name_key(clip.label) not in _UNSCORED]
+    left_out["spans that are unlabelled, uncertain or unknown"] += len(clips) - len(kept)
+    return kept
+
+
+def tracked(
+    clips: Sequence[Clip], files: Mapping[Path, Path], timings: Timings, left_out: LeftOut
+) -> Iterator[Clip]:
+    """Each event as a crop of its subject, for as long as that is there."""
+    subjects = {}
+    for video, file in files.items():
+        try:
+            subjects[video] = read_subjects(file, timings(video, None))
+        except VideoError:
+            continue  # Its clips are reported as unreadable.
+    for clip in clips:
+        if (tracks := subjects.get(clip.path)) is None:
+            yield clip
+        elif not clip.subject and len(tracks) > 1:
+            left_out["events without a subject to follow"] += 1
+        elif name := subject_among(clip.subject, tracks) if clip.subject else next(iter(tracks)):
+            parts = spans.within(clip.span, tracks[name].spans)
+            left_out["events whose subject is out of sight"] += not parts
+            yield from _cut(replace(clip, subject=name, track=tracks[name]), parts)
+        else:
+            raise UserError(
+                f"{files[clip.path]} has no track for the subject {clip.subject!r} of {clip.name}. "
+                f"It has {first_few(tracks, 20)}. Put its track's id in each name, as in 'pig 3'."
+            )
+
+
+def unambiguous(
+    clips: Sequence[Clip], left_out: LeftOut, by_subject: bool = False
+) -> Iterator[Clip]:
+    """Without the time in which one picture has two labels. Untracked subjects share a picture."""
+
+    def picture(clip: Clip) -> tuple[Path, str]:
+        return clip.path, clip.subject if by_subject or clip.track else ""
+
+    together = defaultdict(list)
+    for clip in clips:
+        together[picture(clip)].append(clip)
+    conflicts = {key: _conflicts(own) for key, own in together.items()}
+    for clip in clips:
+        parts = spans.without(clip.span, conflicts[picture(clip)])
+        left_out["overlaps with another behaviour"] += len(
+            spans.within(clip.span, conflicts[picture(clip)])
+        )
+        yield from _cut(clip, parts)
+
+
+def in_pieces(clips: Sequence[Clip]) -> Iterator[Clip]:
+    """A pig may lie for longer than a clip may last."""
+    for clip in clips:
+        count = min(math.ceil((clip.stop_s - clip.start_s) / MAX_CLIP_S), 1000)
+        yield from _cut(clip, list(itertools.pairwise(np.linspace(*clip.span, count + 1).tolist())))
+
+
+def _conflicts(clips: Sequence[Clip]) -> list[Span]:
+    edges = sorted(
+        (time_s, step, clip.label)
+        for clip in clips
+        for time_s, step in zip(clip.span, (1, -1), strict=True)
+    )
+    under_way: Counter[str] = Counter()
+    found = []
+    for (time_s, step, label), (next_s, *_) in itertools.pairwise(edges):
+        under_way += Counter({label: step})
+        if len(under_way) > 1:
+            found.append((time_s, next_s))
+    return spans.union(found)
+
+
+def _cut(clip: Clip, parts: Sequence[Span]) -> Iterator[Clip]:
+    return (replace(clip, start_s=start_s, stop_s=stop_s) for start_s, stop_s in parts)

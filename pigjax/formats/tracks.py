@@ -1,0 +1,125 @@
+"""Boxes by frame number, as trackers and annotation tools write them, and their place in time."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pigjax.errors import UserError
+from pigjax.formats.crops import Track
+from pigjax.formats.picture import MAX_ASPECT, Size
+from pigjax.formats.spans import Span, union
+from pigjax.formats.tables import check_size, read_table
+from pigjax.formats.video import Timing
+
+MAX_BYTES = 2**30  # Of a file of tracks: about a day of ten animals at 25 frames a second.
+LONGEST_MISS_S = 0.5  # A tracker that loses an animal for longer has lost sight of it.
+_BOX = ("left", "top", "width", "height")
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """One subject's."""
+
+    frames: np.ndarray  # [N], from 0 and rising.
+    boxes: np.ndarray  # [N, 4]: left, top, width and height.
+    ends: np.ndarray | None = None  # [N]: the frame before which each one stops, if that is stated.
+    labels: Sequence[str] = ()  # [N]: the behaviour from each frame on.
+    canvas: Size | None = None  # The size of frame that they were drawn on, if that is stated.
+
+    def track(self, timing: Timing) -> Track:
+        left, top, width, height = self.boxes.T
+        boxes = np.array([left + width / 2, top + height / 2, width, height])
+        if self.canvas:
+            boxes *= np.tile(np.divide(timing.size, self.canvas)[::-1], 2)[:, None]
+        starts, stops = self._spans(timing)
+        last = np.flatnonzero(np.append(stops[:-1] < starts[1:], True))  # Of each unbroken run.
+        runs = zip(starts[np.append(0, last[:-1] + 1)].tolist(), stops[last].tolist(), strict=True)
+        return Track(starts, boxes, union(runs))
+
+    def states(self, timing: Timing) -> Iterator[tuple[str, Span]]:
+        rows = zip(self.labels, *(part.tolist() for part in self._spans(timing)), strict=True)
+        for label, run in itertools.groupby(rows, key=lambda row: row[0]):
+            yield from ((label, span) for span in union(row[1:] for row in run))
+
+    def _spans(self, timing: Timing) -> tuple[np.ndarray, np.ndarray]:
+        starts = timing.of_frames(self.frames)
+        if self.ends is not None:
+            return starts, timing.of_frames(self.ends)
+        gaps = np.diff(starts, append=math.inf)
+        # A tracker that ran on a frame a second is not missing the animal all the time.
+        longest = np.clip(1.5 * np.median(gaps), LONGEST_MISS_S, 2) if len(gaps) > 2 else 0
+        return starts, np.where(
+            gaps <= longest, np.roll(starts, -1), timing.of_frames(self.frames + 1)
+        )
+
+
+def checked_boxes(rows: np.ndarray, where: str) -> np.ndarray:
+    """[N, 4] in which every box has a place and a size."""
+    if not (np.isfinite(rows).all() and (rows[:, 2:] > 0).all()):
+        raise UserError(f"{where} has a box whose place or size is missing, or not above 0.")
+    return rows
+
+
+def read_mot(path: Path) -> dict[str, Boxes]:
+    """Rows of `frame, id, left, top, width, height, ...`, with frames from 1."""
+    import pandas as pd  # Slow to import.
+
+    check_size(path, path.stat().st_size, MAX_BYTES)
+    layout = "MOT text has rows of frame, id, left, top, width, height"
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = enumerate(itertools.islice(iter(lambda: file.readline(10_000), ""), 100))
+        starts = (
+            (n, re.match(r'\s*"?\d+(?:\.0*)?"? ?([,;\t ])\s*"?-?\d', line)) for n, line in lines
+        )
+        skipped, first = next(((n, match) for n, match in starts if match), (0, None))
+    if not first:
+        raise UserError(f"{path} holds no tracks. {layout}.")
+    mark = "," if first[1] != "," and "," in first.string else "."
+    try:
+        table = pd.read_csv(
+            path,
+            sep=r"\s+" if first[1] == " " else first[1],
+            decimal=mark,
+            header=None,
+            skiprows=skipped,
+            usecols=range(6),
+            dtype=float,
+            skipinitialspace=True,
+            encoding="utf-8-sig",
+        ).dropna(how="all")
+    except ValueError as error:
+        raise UserError(f"{path} cannot be read ({error}). {layout}.") from None
+    if not (
+        table[0].min() >= 1 and table[1].min() >= 0 and (table[[0, 1]] % 1 == 0).all(axis=None)
+    ):
+        raise UserError(
+            f"{path} must count frames from 1, and give each box an id from 0. {layout}."
+        )
+    tracks = {}
+    for number, rows in table.sort_values(0).groupby(1):
+        name, frames = f"{number:.0f}", rows[0].to_numpy(int) - 1
+        if len(twice := frames[1:][np.diff(frames) == 0]):
+            raise UserError(f"{path} has two boxes for id {name} in frame {twice[0] + 1}.")
+        tracks[name] = Boxes(frames, checked_boxes(rows.to_numpy()[:, 2:], f"{path}, id {name},"))
+    return tracks
+
+
+def read_regions(path: Path) -> dict[str, Track]:
+    """A table of fixed boxes: `region, left, top, width, height`."""
+    regions = {}
+    for row in read_table(path, ("region", *_BOX)):
+        left, top, width, height = map(row.quantity, _BOX)
+        if not row["region"] or row["region"] in regions:
+            raise row.error("each region needs a name of its own.")
+        if min(width, height) < 1 or max(width, height) > MAX_ASPECT * min(width, height):
+            raise row.error(f"a region's sides must be from 1, and within {MAX_ASPECT} to 1.")
+        box = np.array([[left + width / 2], [top + height / 2], [width], [height]])
+        regions[row["region"]] = Track(np.zeros(1), box, [(0, math.inf)], is_region=True)
+    if not regions:
+        raise UserError(f"{path} lists no regions below its header.")
+    return regions
