@@ -8,6 +8,7 @@ Of four folds, every pair trains a head, which the other two validate.
 import argparse
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from pigjax.training.head import HeadFitter, score
 from pigjax.workflows import open_dataset
 
 # What each variant leaves out of [mean, spread, trend] x [motion, class token, patches, moving].
-VARIANTS = {
+VARIANTS: dict[str, Any] = {
     "The recipe": np.s_[:0],
     "Without motion": np.s_[:, : motion.WIDTH],
     "Without DINOv2": np.s_[:, motion.WIDTH :],

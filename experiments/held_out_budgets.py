@@ -27,18 +27,21 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     run, confusions = RunFolder(options.run), {}
-    listed = pd.DataFrame(map(vars, list_recordings(options.recordings, None, options.out)))
+    listed = pd.DataFrame(map(vars, list_recordings(options.recordings, None, None)))
     options.out.mkdir(parents=True, exist_ok=True)
     for fold, tested in pd.read_csv(run.predictions, dtype=str).groupby("fold"):
         table = options.out / f"fold{fold}.csv"
-        write_csv(listed[listed["name"].isin(tested["path"])].drop(columns="name"), table)
+        write_csv(
+            listed[listed["name"].isin(tested["path"])][["path", "pen", "start_time", "tracks"]],
+            table,
+        )
         summary = pigjax.analyze(
             run.fold(int(fold)).path, table, table.with_suffix(""), events=options.events
         ).summary
         confusions[", ".join(tested["group"].unique())] = np.array(
             summary["agreement"]["confusion_s"]
         )
-    confusions["pooled"] = sum(confusions.values())
+    confusions["pooled"] = np.sum(list(confusions.values()), axis=0)
     rows = {name: _row(scores(own, summary["classes"])) for name, own in sorted(confusions.items())}
     print(pd.DataFrame(rows).T.round(2).to_string())
     return 0

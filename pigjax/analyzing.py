@@ -1,21 +1,18 @@
 """Takes long recordings through a stored model, to tables and a report."""
 
-import contextlib
 import dataclasses
-import hashlib
-import itertools
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pigjax.analysis import agreement, bouts, budgets, tables
+from pigjax.analysis.folder import AnalysisFolder
 from pigjax.analysis.overlay import write_overlay
 from pigjax.analysis.recordings import Placed, Recording, list_recordings, placed
-from pigjax.analysis.store import Finished, Store, open_store
-from pigjax.analysis.windows import Slider, subjects_of
+from pigjax.analysis.store import Finished, Store
+from pigjax.analysis.windows import Slider
 from pigjax.data.annotations import LeftOut
 from pigjax.data.clips import (
     UNCERTAIN,
@@ -31,10 +28,9 @@ from pigjax.data.decoding import check_fps
 from pigjax.data.sources import Reading, describe_left_out
 from pigjax.devices import default_cache, naming_exhaustion
 from pigjax.errors import UserError
-from pigjax.files import clear_scratch, held, whole, write_json
+from pigjax.files import whole, write_json
 from pigjax.formats import spans
 from pigjax.formats.tables import write_csv
-from pigjax.formats.video import timing_of
 from pigjax.formats.video_file import PathLike
 from pigjax.inference.classifier import load
 from pigjax.progress import log
@@ -43,8 +39,6 @@ from pigjax.reports.time_charts import colours_of
 from pigjax.storage.model import StoredModel
 
 HOP_S, SMOOTH_S = 1.28, 3.84
-STORE = ".windows.sqlite"
-_RESULTS = ("windows.csv", "bouts.csv", "budget.csv", "report.html", "analysis.json", "overlay")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,36 +71,21 @@ def analyze(
     `labels` and `videos` say how to read `events`. `options` are those of `load`.
     """
     check_fps(fps)
-    stored, folder, left_out = StoredModel.open(model), Path(out).expanduser().absolute(), LeftOut()
-    classes, listed = stored.description.classes, list_recordings(Path(recordings), tracks, folder)
+    stored, folder, left_out = StoredModel.open(model), AnalysisFolder(Path(out)), LeftOut()
+    classes, listed = stored.description.classes, list_recordings(Path(recordings), tracks, fps)
     least = bouts.default_confidence(len(classes)) if min_confidence is None else min_confidence
     labelling = bouts.Labelling(classes, smooth_s, least)
     _check_model(stored, listed, whole_frame)
-    scoring = (
-        agreement.read_scoring(
-            Path(events), Reading(labels, None, videos, fps), listed, classes, left_out
-        )
-        if events
-        else []
-    )
-    slider = Slider(load(model, one_pass=False, **options), stored.digest, hop_s, fps)
+    reading = Reading(labels, videos=videos, fps=fps)
+    scoring = events and agreement.read_scoring(Path(events), reading, listed, classes, left_out)
+    slider = Slider(load(model, one_pass=False, **options), stored.digest, hop_s)
 
-    with _claimed(folder) as store, naming_exhaustion():
-        by_key = {slider.key(recording): recording for recording in listed}
-        failures = slider.score(by_key, store)
-        finished = {key: own for key in by_key if (own := store.finished(key))}
-        faults = _faults(by_key, failures, finished, store)
-        files = placed(
-            [by_key[key] for key in finished], [own.duration_s for own in finished.values()]
-        )
-        subjects = [own.subjects for own in finished.values()]
-
-        names = [*classes, *itertools.chain(*subjects), *(own.name + own.pen for own in listed)]
-        with whole(folder / "windows.csv") as partial:
-            windows = tables.windows_by_file(store, list(finished), files, subjects, labelling)
-            parts = tables.write_windows(partial, windows, files, "".join(names).isascii())
-        joined = bouts.across_files(parts, files)
-        budget = budgets.budget(parts, files, subjects, classes)
+    with folder.claim() as store, naming_exhaustion():
+        outcomes = slider.score(listed, store)
+        faults = _faults(outcomes, store)
+        files = placed({own: end for own, end in outcomes.items() if isinstance(end, Finished)})
+        with whole(folder.windows) as partial:
+            parts = tables.write_windows(partial, store, files, labelling)
         summary: dict[str, Any] = {
             "name": Path(recordings).expanduser().resolve().stem,
             "model": stored.description.title,
@@ -120,79 +99,65 @@ def analyze(
                 "fps": fps,
             },
             "recordings": len(files),
-            "recorded_s": round(sum(own.duration_s for own in files), 3),
-            "warnings": [],
+            "recorded_s": round(sum(own.duration_s - own.skip_s for own in files), 3),
+            "warnings": _warnings(stored, files),
             **faults,
         }
         if scoring:
-            confusions = agreement.confusions(
-                scoring, parts, [own.recording for own in files], subjects, classes, left_out
-            )
-            summary["agreement"] = agreement.agreement(confusions, classes)
+            summary["agreement"] = agreement.compare(scoring, parts, files, classes, left_out)
             summary["warnings"] += describe_left_out(left_out) + _leaks(scoring, stored)
         for warning in summary["warnings"]:
             log.warning("%s", warning)
-
-        result = Analysis(folder, summary, tables.for_users(joined, files), tables.rounded(budget))
-        project = tables.as_project(summary["name"], parts, files, list(finished.values()), classes)
-        summary["boris"] = _write_project(project, folder, store).name
-        doubtful = _clips(analysis_page.least_certain(joined), files, fps)
-        _write(result, analysis_page.render(summary, parts, files, budget, doubtful))
+        project = tables.as_project(summary["name"], parts, files, classes)
+        summary["boris"] = folder.write_project(project, store).name
+        analysis = _write_results(folder, summary, parts, files)
         for number, file in enumerate(files if overlay else ()):
             log.info("Drawing the overlay of %s.", file.recording.name)
-            with whole(
-                folder / "overlay" / f"{number + 1}-{file.recording.path.stem}.mp4"
-            ) as partial:
-                colours = colours_of(classes)
-                write_overlay(partial, file.recording, parts[parts["file"] == number], colours, fps)
-    return result
+            with whole(folder.overlays / f"{number + 1}-{file.recording.path.stem}.mp4") as partial:
+                write_overlay(
+                    partial, file.recording, parts[parts["file"] == number], colours_of(classes)
+                )
+    return analysis
 
 
 def _check_model(stored: StoredModel, recordings: Sequence[Recording], whole_frame: bool) -> None:
-    description, has_tracks = stored.description, bool(recordings[0].tracks)
-    if UNCERTAIN in map(name_key, description.classes):
+    if UNCERTAIN in map(name_key, stored.description.classes):
         raise UserError(
             f"The model has a class named {UNCERTAIN}, which here means low confidence. "
             "Rename it by data.labels."
         )
-    if description.single_animal and not (has_tracks or whole_frame):
+    if stored.description.single_animal and not (recordings[0].tracks or whole_frame):
         raise UserError(
             "The model learnt from crops of one animal, and would be wrong about a whole pen. Give "
             "--tracks or --regions, or --whole-frame if one animal fills the picture."
         )
 
 
-@contextlib.contextmanager
-def _claimed(folder: Path) -> Iterator[Store]:
-    """Only an earlier analysis may be replaced."""
-    is_taken = any((folder / name).exists() for name in _RESULTS)
-    if folder.is_file() or (is_taken and not (folder / STORE).exists()):
-        raise UserError(f"{folder} holds other results, which are kept. Give another --out.")
-    with held(folder, "--out"), open_store(folder / STORE) as store:
-        clear_scratch(folder)
-        clear_scratch(folder / "overlay")
-        yield store
-
-
-def _faults(
-    recordings: dict[str, Recording],
-    failures: dict[str, str],
-    finished: dict[str, Finished],
-    store: Store,
-) -> dict[str, list[dict[str, str]]]:
-    faults: dict[str, list[dict[str, str]]] = {"unreadable": [], "damaged": []}
-    for key, recording in recordings.items():
-        if key in failures:
-            faults["unreadable"].append({"clip": recording.name, "cause": failures[key]})
-            continue
-        end_s = finished[key].duration_s
-        if lost := spans.union([*store.lost(key), (end_s, end_s + finished[key].cut_off_s)]):
+def _faults(outcomes: Mapping[Recording, Finished | str], store: Store) -> dict[str, list[dict]]:
+    faults: dict[str, list[dict]] = {"unreadable": [], "damaged": []}
+    for recording, end in outcomes.items():
+        if isinstance(end, str):
+            faults["unreadable"].append({"clip": recording.name, "cause": end})
+        elif lost := spans.union(
+            [*store.lost(end.key), (end.duration_s, end.duration_s + end.cut_off_s)]
+        ):
             faults["damaged"].append({"clip": recording.name, "cause": describe_loss(lost)})
-    if not finished:
+    if len(faults["unreadable"]) == len(outcomes):
         causes = first_few(map("{clip}: {cause}".format_map, faults["unreadable"]))
         raise UserError(f"No recording is readable. {causes}.")
     warn_of_faults(faults)
     return faults
+
+
+def _warnings(stored: StoredModel, files: Sequence[Placed]) -> list[str]:
+    warnings = []
+    if astray := [f"{name} in {own.recording.name}" for own in files for name in own.found.astray]:
+        warnings.append(f"These lie outside the frame, and are unobserved: {first_few(astray)}.")
+    if files[0].recording.tracks and not stored.description.single_animal:
+        warnings.append(
+            "The model is not known to have learnt from crops like these. Check it with --events."
+        )
+    return warnings
 
 
 def _leaks(scoring: Sequence[Clip], stored: StoredModel) -> list[str]:
@@ -205,50 +170,21 @@ def _leaks(scoring: Sequence[Clip], stored: StoredModel) -> list[str]:
     return []
 
 
-def _write_project(project: dict[str, Any], folder: Path, store: Store) -> Path:
-    """A project that has been corrected by hand stays as it is, and the new one gets a number."""
-    text = json.dumps(project).encode()
-    store.note_written(hashlib.sha256(text).hexdigest())
-    files = (folder / f"bouts{f'-{number}' * (number > 1)}.boris" for number in itertools.count(1))
-    file = next(
-        f
-        for f in files
-        if not f.exists() or store.was_written(hashlib.sha256(f.read_bytes()).hexdigest())
-    )
-    with whole(file) as partial:
-        partial.write_bytes(text)
-    return file
-
-
-def _clips(
-    rows: pd.DataFrame, files: Sequence[Placed], fps: float | None
-) -> list[tuple[Clip, float]]:
-    """Bouts as clips of their first seconds, each with its confidence."""
-    clips = {}
-    for number, own in rows.groupby("file"):
-        recording = files[number].recording
-        tracks = (
-            subjects_of(recording, timing_of(recording.path, fps=fps)) if recording.tracks else {}
-        )
-        for row in own.itertuples():
-            span = (
-                round(row.start_s, 2),
-                round(min(row.stop_s, row.start_s + 10, files[number].duration_s), 2),
-            )
-            track, subject = tracks.get(row.subject), row.subject if tracks else ""
-            clips[row.Index] = (
-                Clip(
-                    recording.path, recording.name, row.label, *span, subject=subject, track=track
-                ),
-                row.confidence,
-            )
-    return [clips[index] for index in rows.index]
-
-
-def _write(result: Analysis, page: str) -> None:
-    for name, table in (("bouts.csv", result.bouts), ("budget.csv", result.budget)):
-        with whole(result.folder / name) as partial:
-            write_csv(table, partial)
-    with whole(result.folder / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
-    write_json(result.summary, result.folder / "analysis.json")
+def _write_results(
+    folder: AnalysisFolder, summary: dict[str, Any], parts: pd.DataFrame, files: Sequence[Placed]
+) -> Analysis:
+    """The tables, the report and, last, the summary."""
+    joined = bouts.across_files(parts, files)
+    budget = budgets.budget(parts, files, summary["classes"])
+    page = analysis_page.render(summary, parts, joined, budget, files)
+    result = Analysis(folder.path, summary, tables.for_users(joined, files), tables.rounded(budget))
+    with (
+        whole(folder.bouts) as bouts_file,
+        whole(folder.budget) as budget_file,
+        whole(folder.report) as page_file,
+    ):
+        write_csv(result.bouts, bouts_file)
+        write_csv(result.budget, budget_file)
+        page_file.write_text(page, encoding="utf-8", errors="backslashreplace")
+    write_json(summary, folder.summary)
+    return result

@@ -1,4 +1,5 @@
 import importlib.util
+import itertools
 import os
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 
 import pigjax
 from pigjax.devices import cache_compilations
-from tests.runs import SHORT, coloured_classes, tiny_config
+from tests.runs import COLOURS, SHORT, coloured_classes, frozen_config, still_frames, tiny_config
+from tests.videos import make_video
 
 # Tests and their subprocesses share any GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -68,6 +70,22 @@ def finished(colours, tmp_path_factory):
 def twins(colours, tmp_path_factory):
     """The same of TSML."""
     return pigjax.train(tiny_config(colours, SHORT, "tsml"), tmp_path_factory.mktemp("twins"))
+
+
+@pytest.fixture(scope="session")
+def stills(tmp_path_factory):
+    """The colours without their flicker, which a model of motion would study instead."""
+    folder = tmp_path_factory.mktemp("stills")
+    for colour, seed in itertools.product(COLOURS, range(8)):
+        frames = still_frames((colour, 1 + seed / 2), seed=seed)
+        make_video(folder / colour / f"{seed}.mp4", list(frames), fps=10)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def frozen(stills, tmp_path_factory):
+    """A tiny run of the recommended recipe."""
+    return pigjax.train(frozen_config(stills), tmp_path_factory.mktemp("frozen"))
 
 
 @pytest.fixture(params=["finished", "twins"])

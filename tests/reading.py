@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pigjax.data.sources import Reading, read_source
 from pigjax.formats.video import (
     read_clip,
     read_spans,
@@ -38,3 +39,7 @@ def overwrite(path, marker, offset, value):
 
 def flat(colour, height=48, width=64):
     return np.full((height, width, 3), colour, np.uint8)
+
+
+def list_clips(source):
+    return read_source(source, Reading()).clips

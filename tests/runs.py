@@ -44,9 +44,24 @@ def tiny_config(data, settings=(), method="pmbscn"):
     return load_config(method, "small", flags(data, settings, method))
 
 
+def frozen_config(data, settings=()):
+    """The recommended recipe, with a tiny encoder of random weights."""
+    chosen = {"model.name": "dino_motion_mini", "model.weights": "random", "precision": "float32"}
+    chosen |= {"data.crop_size": 28, "data.frames": 4, "data.flow_stack": 4, "data.path": data}
+    flags = [f"--config.{name}={value}" for name, value in (chosen | dict(settings)).items()]
+    return load_config("recommended", "small", flags)
+
+
 def coloured_clip(path, colour, seed, frames=20, size=(24, 32)):
     noise = np.random.default_rng(seed).normal(0, 15, (frames, *size, 3))
     return make_video(path, list((noise + COLOURS[colour]).clip(0, 255).astype(np.uint8)))
+
+
+def still_frames(*script, seed=99):
+    """Frames at 10 a second, from colours and their seconds, over one fixed pattern."""
+    colours = np.repeat([COLOURS[c] for c, _ in script], [round(10 * s) for _, s in script], axis=0)
+    pattern = np.random.default_rng(seed).normal(0, 3, (24, 32, 1))
+    return (pattern + colours[:, None, None]).astype(np.uint8)
 
 
 def coloured_classes(folder, clips_per_class=8):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from pigjax.data.clips import Clip, class_names, duplicates, with_digests
-from pigjax.data.sources import list_clips
 from pigjax.errors import UserError
+from tests.reading import list_clips
 
 
 def folder_of(root, *names):

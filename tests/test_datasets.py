@@ -15,11 +15,11 @@ from pigjax.commands.flags import load_config
 from pigjax.data import builder, synthetic
 from pigjax.data.clips import SPLITS, Clip
 from pigjax.data.records import Lazy
-from pigjax.data.sources import list_clips
 from pigjax.errors import UserError
 from pigjax.formats import jpeg
 from pigjax.formats.video import read_clip
 from pigjax.workflows import open_dataset
+from tests.reading import list_clips
 from tests.runs import coloured_classes, coloured_clip, tiny_config
 from tests.videos import indices, make_video
 

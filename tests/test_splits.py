@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from pigjax.data.clips import Clip
-from pigjax.data.sources import list_clips
 from pigjax.data.splits import assign_splits, hold_out, split_counts, tied_units
 from pigjax.errors import UserError
+from tests.reading import list_clips
 
 PARTS = {"train", "validation", "test"}
 

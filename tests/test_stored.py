@@ -18,15 +18,18 @@ import pytest
 
 import pigjax
 from pigjax.storage.description import FORMAT_VERSION
+from pigjax.training.start import Start
 from pigjax.training.step import State
 from pigjax.training.trainer import Trainer
-from tests.runs import SHORT, coloured_classes, read_predictions, tiny_config
+from tests.runs import SHORT, coloured_classes, frozen_config, read_predictions, tiny_config
 
 ARCHIVES = Path(__file__).parent / "stored"
-METHODS = {"pmbscn": {"train.epochs": 2}, "tsml": SHORT}
+METHODS = {"pmbscn": {"train.epochs": 2}, "tsml": SHORT, "recommended": {}}
 
 
 def config_of(method, folder):
+    if method == "recommended":
+        return frozen_config(folder / "clips")
     return tiny_config(folder / "clips", METHODS[method], method)
 
 
@@ -82,7 +85,13 @@ def compressible_weights():
         weights = jax.tree.map(simplified, jax.device_get(state.weights))
         return jax.device_put(State(weights, jax.tree.map(np.zeros_like, state.optimiser)))
 
-    with mock.patch.object(Trainer, "gather", gather):
+    def start(self, description, seed):
+        weights = description.network().initialise(seed)
+        if not description.network().is_frozen:
+            return weights
+        return jax.tree.map(lambda a: np.resize(a.ravel()[:509], a.shape), weights)
+
+    with mock.patch.object(Trainer, "gather", gather), mock.patch.object(Start, "weights", start):
         yield
 
 
@@ -95,7 +104,7 @@ def write_archive():
             run = pigjax.train(config_of(method, folder), folder / method).workdir
             pigjax.export(run, folder / f"{method}-export")
             (run / "report.html").write_text("")
-            shutil.rmtree(run / "tensorboard")
+            shutil.rmtree(run / "tensorboard", ignore_errors=True)
         shutil.rmtree(folder / "tsml/checkpoints")
         with tarfile.open(ARCHIVES / f"format{FORMAT_VERSION}.tar.xz", "w:xz") as archive:
             archive.add(folder, ".")

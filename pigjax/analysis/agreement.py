@@ -2,22 +2,24 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pigjax.analysis.recordings import Recording
+from pigjax.analysis.recordings import Placed, Recording
 from pigjax.analysis.windows import WHOLE_FRAME
 from pigjax.data import events
-from pigjax.data.annotations import LeftOut, timings_at
-from pigjax.data.clips import UNCERTAIN, Clip, first_few, name_key, with_classes
+from pigjax.data.annotations import LeftOut, Timings
+from pigjax.data.clips import UNCERTAIN, Clip, name_key, with_classes
+from pigjax.data.decoding import by_video
 from pigjax.data.sources import Reading, read_events
-from pigjax.data.subjects import subject_among
+from pigjax.data.subjects import matched_subjects
 from pigjax.errors import UserError
 from pigjax.formats import spans
+from pigjax.formats.spans import Span
 
 
 def read_scoring(
@@ -29,7 +31,7 @@ def read_scoring(
 ) -> list[Clip]:
     """The events of these recordings, each with its recording's own path and name."""
     source, paths = source.expanduser().absolute(), [own.path for own in recordings]
-    listed = read_events(source, reading, timings_at(reading.fps), left_out, paths).clips
+    listed = read_events(source, reading, Timings(reading.fps), left_out, paths).clips
     by_path, by_name = {own.path.resolve(): own for own in recordings}, defaultdict(list)
     for recording in recordings:
         by_name[name_key(recording.path.name)].append(recording)
@@ -48,57 +50,43 @@ def read_scoring(
     return with_classes(clips, classes)
 
 
-def confusions(
+def compare(
     scoring: Sequence[Clip],
     parts: pd.DataFrame,
-    recordings: Sequence[Recording],
-    subjects: Sequence[Sequence[str]],
+    files: Sequence[Placed],
     classes: Sequence[str],
     left_out: LeftOut,
-) -> dict[Recording, np.ndarray]:
-    """Seconds: a row for each scored label; columns for the classes, uncertain and unobserved."""
-    numbers = {own.path: n for n, own in enumerate(recordings)}
-    clips = []
-    for clip in (clip for clip in scoring if clip.path in numbers):
-        if subject := _subject(clip, subjects[numbers[clip.path]]):
-            clips.append(dataclasses.replace(clip, subject=subject))
-        left_out["events without a subject to follow"] += not subject
-    truths, found = defaultdict(list), defaultdict(list)
-    for clip in events.unambiguous(clips, left_out, by_subject=True):
-        truths[numbers[clip.path], clip.subject, clip.label].append(clip.span)
+) -> dict[str, Any] | None:
+    """The scores of all the scored time that was observed, and of each day's."""
+    found = defaultdict(list)
     for part in parts.itertuples():
         found[part.file, part.subject, part.label].append((part.start_s, part.stop_s))
-
-    result: dict[Recording, np.ndarray] = {}
-    for (file, subject, label), own in truths.items():
-        matrix = result.setdefault(recordings[file], np.zeros((len(classes), len(classes) + 2)))
-        scored = spans.union(own)
+    by_day: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(classes), len(classes) + 2)))
+    for (file, subject, label), scored in _truths(scoring, files, left_out).items():
         seconds = [
             spans.length(
                 part for span in scored for part in spans.within(span, found[file, subject, name])
             )
             for name in (*classes, UNCERTAIN)
         ]
-        unobserved = spans.length(span for span in scored if span[1] < np.inf) - sum(seconds)
-        matrix[classes.index(label)] += [*seconds, max(unobserved, 0)]
-    return result
-
-
-def agreement(
-    by_recording: Mapping[Recording, np.ndarray], classes: Sequence[str]
-) -> dict[str, Any] | None:
-    """Of all the scored time that was observed, and of each day's."""
-    by_day = defaultdict(list)
-    for recording, matrix in by_recording.items():
-        if recording.start_time:
-            by_day[recording.start_time.date().isoformat()].append(matrix)
-    days = {day: scores(sum(own), classes) for day, own in sorted(by_day.items())}
-    pooled = scores(sum(by_recording.values()), classes) if by_recording else None
+        start_time, unobserved_s = (
+            files[file].recording.start_time,
+            spans.length(scored) - sum(seconds),
+        )
+        by_day[f"{start_time:%F}" if start_time else ""][classes.index(label)] += [
+            *seconds,
+            max(unobserved_s, 0),
+        ]
+    days = {day: scores(confusion, classes) for day, confusion in sorted(by_day.items()) if day}
+    pooled = scores(sum(by_day.values()), classes) if by_day else None
     return pooled and pooled | {"days": {day: own for day, own in days.items() if own}}
 
 
 def scores(confusion: Any, classes: Sequence[str]) -> dict[str, Any] | None:
-    """Uncertain time stays in every denominator, and counts as disagreement."""
+    """From seconds: a row for each label, and columns for the classes, uncertain and unobserved.
+
+    Uncertain time stays in every denominator, and counts as disagreement.
+    """
     observed, count = confusion[:, :-1], len(classes)
     if not (total := observed.sum()):
         return None
@@ -127,12 +115,30 @@ def scores(confusion: Any, classes: Sequence[str]) -> dict[str, Any] | None:
     }
 
 
-def _subject(clip: Clip, subjects: Sequence[str]) -> str | None:
-    if list(subjects) == [WHOLE_FRAME] or (not clip.subject and len(subjects) == 1):
-        return subjects[0]
-    if clip.subject and not subject_among(clip.subject, subjects):
-        raise UserError(
-            f"The events name the subject {clip.subject!r} in {clip.name}, whose tracks "
-            f"are {first_few(subjects, 20)}."
+def _truths(
+    scoring: Sequence[Clip], files: Sequence[Placed], left_out: LeftOut
+) -> dict[tuple[int, str, str], list[Span]]:
+    """The scored time, by file, subject and label."""
+    indices, truths = by_video(scoring), defaultdict(list)
+    for number, file in enumerate(files):
+        clips, subjects = [scoring[n] for n in indices[file.recording.path]], file.found.subjects
+        names = {clip.subject for clip in clips}
+        if subjects == [WHOLE_FRAME]:
+            matches = dict.fromkeys(names, WHOLE_FRAME)
+        else:
+            matches = matched_subjects(names, subjects, file.recording.name)
+        left_out.update(
+            f"events of {c.subject or 'no subject'}, who has no track"
+            for c in clips
+            if c.subject not in matches
         )
-    return subject_among(clip.subject, subjects)
+        followed = [
+            dataclasses.replace(
+                c, subject=matches[c.subject], stop_s=min(c.stop_s, file.duration_s)
+            )
+            for c in clips
+            if c.subject in matches and c.start_s < file.duration_s
+        ]
+        for clip in events.unambiguous(followed, left_out, by_subject=True):
+            truths[number, clip.subject, clip.label].append(clip.span)
+    return {key: spans.union(own) for key, own in truths.items()}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pigjax.analysis.recordings import JOIN_S, Placed
+from pigjax.analysis.recordings import Placed, as_table
 from pigjax.data.clips import UNCERTAIN
 from pigjax.errors import require
 
@@ -62,18 +62,18 @@ def across_files(parts: pd.DataFrame, files: Sequence[Placed]) -> pd.DataFrame:
     A bout's times count from the start of the file in which it starts.
     """
     parts = parts.sort_values(["subject", "file", "start_s"], ignore_index=True)
-    own, before = (
-        pd.DataFrame(map(vars, files)).reindex(parts["file"] - n).reset_index() for n in (0, 1)
-    )
-    last = parts.shift()
+    about, last = as_table(files), parts.shift()
+    own, before = (about.reindex(parts["file"] - n).reset_index() for n in (0, 1))
     goes_on = (
-        own["continues"].astype(bool)
+        own["continues"]
         & (parts["file"] == last["file"] + 1)
         & (parts[["subject", "label"]] == last[["subject", "label"]]).all(axis=1)
-        & (parts["start_s"] - own["skip_s"] + before["duration_s"] - last["stop_s"] <= JOIN_S)
+        & (parts["start_s"] - own["skip_s"] < _TOUCH_S)
+        & (before["duration_s"] - last["stop_s"] < _TOUCH_S)
     )
     bouts = _joined(parts, ~goes_on)
-    bouts["stop_s"] = bouts["start_s"] + bouts["duration_s"]
+    later = own["start_time"].groupby((~goes_on).cumsum()).agg(["first", "last"]).reset_index()
+    bouts["stop_s"] += (later["last"] - later["first"]).dt.total_seconds().fillna(0)
     return bouts.sort_values(["file", "subject", "start_s"], ignore_index=True)
 
 

@@ -5,36 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pigjax.analysis.recordings import Placed
+from pigjax.analysis.recordings import Placed, as_table
 from pigjax.data.clips import UNCERTAIN
 
 HOUR_S = 3600
 
 
-def budget(
-    parts: pd.DataFrame,
-    files: Sequence[Placed],
-    subjects: Sequence[Sequence[str]],
-    classes: Sequence[str],
-) -> pd.DataFrame:
+def budget(parts: pd.DataFrame, files: Sequence[Placed], classes: Sequence[str]) -> pd.DataFrame:
     """A row for each label in every hour that a subject's recordings touch.
 
     `parts` are runs within a `file`. Without a clock, each file has its own hours, from 0.
     """
-    times = [own.recording.start_time for own in files]
-    origin = pd.Timestamp(min(filter(None, times))).floor("h") if all(times) else None
-    about = pd.DataFrame(
-        {
-            "pen": [own.recording.pen for own in files],
-            "path": ["" if origin else own.recording.name for own in files],
-            "offset_s": [(time - origin).total_seconds() if origin else 0 for time in times],
-        }
-    )
+    about = as_table(files)
+    origin = about["start_time"].min().floor("h") if files[0].recording.start_time else None
+    offsets = (about["start_time"] - origin).dt.total_seconds() if origin else 0
+    about = about[["pen"]].assign(path="" if origin else about["name"], offset_s=offsets)
     recorded = pd.DataFrame(
         [
             (n, subject, own.skip_s, own.duration_s)
             for n, own in enumerate(files)
-            for subject in subjects[n]
+            for subject in own.found.subjects
         ],
         columns=["file", "subject", "start_s", "stop_s"],
     )

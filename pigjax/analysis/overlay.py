@@ -22,10 +22,9 @@ def write_overlay(
     recording: Recording,
     parts: pd.DataFrame,
     colours: dict[str, tuple[int, ...]],
-    fps: float | None,
 ) -> None:
     """`parts` are the recording's runs, by subject and in order."""
-    timing = timing_of(recording.path, fps=fps)
+    timing = timing_of(recording.path, fps=recording.fps)
     tracks = subjects_of(recording, timing)
     runs = {subject: list(own.itertuples()) for subject, own in parts.groupby("subject")}
 
@@ -67,7 +66,7 @@ def write_overlay(
             pieces,
             rate=RATE,
             short_side=SHORT_SIDE,
-            fps=fps,
+            fps=recording.fps,
             encode=np.asarray,
             max_duration_s=_PIECE_S,
         )

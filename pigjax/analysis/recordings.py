@@ -1,14 +1,20 @@
 """Which recordings are to be analysed, and where each lies on its pen's clock."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+import pandas as pd
+
+from pigjax.analysis.folder import is_overlay
+from pigjax.analysis.store import Finished
 from pigjax.data.clips import name_key
 from pigjax.data.subjects import tracks_files
 from pigjax.data.video_names import as_posix, video_names
 from pigjax.errors import UserError
+from pigjax.formats import edinburgh
 from pigjax.formats.dates import read_times
 from pigjax.formats.tables import TABLE_SUFFIXES, read_table
 from pigjax.formats.video_file import PathLike
@@ -24,6 +30,7 @@ class Recording:
     pen: str = ""
     start_time: datetime | None = None
     tracks: Path | None = None
+    fps: float | None = None  # Overrides its own timing.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +38,17 @@ class Placed:
     """A recording whose length is known."""
 
     recording: Recording
-    duration_s: float
+    found: Finished
     skip_s: float = 0.0  # Of its start, which the recording before it has too.
     continues: bool = False  # Whether it carries on from that one.
 
+    @property
+    def duration_s(self) -> float:
+        return self.found.duration_s
 
-def list_recordings(source: Path, tracks: PathLike | None, out: Path) -> list[Recording]:
-    """A video, those in a folder, or a table's by pen and time. Those in `out` are results."""
+
+def list_recordings(source: Path, tracks: PathLike | None, fps: float | None) -> list[Recording]:
+    """A video, those in a folder, or a table's by pen and time."""
     source = source.expanduser().absolute()
     if not source.exists():
         raise UserError(
@@ -47,39 +58,52 @@ def list_recordings(source: Path, tracks: PathLike | None, out: Path) -> list[Re
         found = (
             Recording(source.joinpath(*parts), "/".join(parts)) for parts in video_names(source)
         )
-        recordings = [
-            own for own in found if not own.path.resolve().is_relative_to(out.resolve() / "overlay")
-        ]
+        if not (recordings := [own for own in found if not is_overlay(own.path)]):
+            raise UserError(f"{source} holds only the overlays of an analysis.")
     elif source.suffix.lower() in TABLE_SUFFIXES:
         recordings = _of_table(source)
     else:
         recordings = [Recording(source, source.name)]
     if tracks:
         files = tracks_files(Path(tracks), [recording.path for recording in recordings])
-        return [dataclasses.replace(own, tracks=files[own.path]) for own in recordings]
-    return recordings
+        recordings = [dataclasses.replace(own, tracks=files[own.path]) for own in recordings]
+    return [dataclasses.replace(own, fps=fps or _known_fps(own)) for own in recordings]
 
 
-def placed(recordings: Sequence[Recording], durations: Sequence[float]) -> list[Placed]:
-    result = [Placed(recordings[0], durations[0])]
-    for recording, duration_s in zip(recordings[1:], durations[1:], strict=True):
-        before, gap_s = result[-1], float("inf")
-        if (
-            recording.pen == before.recording.pen
-            and recording.start_time
-            and before.recording.start_time
-        ):
-            gap_s = (
-                recording.start_time - before.recording.start_time
-            ).total_seconds() - before.duration_s
-        if -gap_s > min(MOST_OVERLAP_S, duration_s):
+def placed(finished: Mapping[Recording, Finished]) -> list[Placed]:
+    """Recordings come in the order of `list_recordings`."""
+    files: list[Placed] = []
+    for recording, found in finished.items():
+        gap_s = _gap_s(files[-1], recording) if files else math.inf
+        if -gap_s > min(MOST_OVERLAP_S, found.duration_s / 2):
             raise UserError(
-                f"{recording.name} starts {-gap_s:.0f} s before {before.recording.name} ends, so "
-                "that time would count twice. Give each camera its own pen, or correct start_time "
-                "or --fps. The scored windows are kept for the next try."
+                f"{recording.name} starts {-gap_s:.0f} s before {files[-1].recording.name} ends, "
+                "so that time would count twice. Give each camera its own pen, or correct "
+                "start_time or --fps. The scored windows are kept for the next try."
             )
-        result.append(Placed(recording, duration_s, max(-gap_s, 0), gap_s <= JOIN_S))
-    return result
+        files.append(Placed(recording, found, max(-gap_s, 0), gap_s <= JOIN_S))
+    return files
+
+
+def as_table(files: Sequence[Placed]) -> pd.DataFrame:
+    """A row a file. Files that carry on from each other share a `sitting`."""
+    table = pd.DataFrame(
+        [vars(own.recording) | vars(own) | {"duration_s": own.duration_s} for own in files]
+    )
+    return table.assign(
+        start_time=pd.to_datetime(table["start_time"]), sitting=(~table["continues"]).cumsum()
+    )
+
+
+def _gap_s(before: Placed, recording: Recording) -> float:
+    earlier, later = before.recording.start_time, recording.start_time
+    if earlier and later and recording.pen == before.recording.pen:
+        return (later - earlier).total_seconds() - before.duration_s
+    return math.inf
+
+
+def _known_fps(recording: Recording) -> float | None:
+    return edinburgh.FPS if recording.tracks and recording.tracks.name == edinburgh.LABELS else None
 
 
 def _of_table(table: Path) -> list[Recording]:

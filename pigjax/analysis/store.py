@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,10 +24,13 @@ _SCHEMA = """
 class Finished(NamedTuple):
     """A recording that has been scored to its end."""
 
+    key: str
     duration_s: float
-    fps: float
     subjects: list[str]
-    cut_off_s: float
+    astray: Sequence[str] = ()  # Subjects whose boxes all lie outside the frame.
+    cut_off_s: float = 0.0
+    frames: int = 0
+    pace: float = 1.0  # A player's seconds to each of ours.
 
 
 class Store:
@@ -57,8 +60,10 @@ class Store:
         rows = self._database.execute("SELECT lost FROM stretches WHERE key = ?", [key])
         return [(start, stop) for (lost,) in rows for start, stop in json.loads(lost)]
 
-    def finish(self, key: str, finished: Finished) -> None:
-        self._database.execute("REPLACE INTO recordings VALUES (?, ?)", [key, json.dumps(finished)])
+    def finish(self, finished: Finished) -> None:
+        self._database.execute(
+            "REPLACE INTO recordings VALUES (?, ?)", [finished.key, json.dumps(finished)]
+        )
 
     def finished(self, key: str) -> Finished | None:
         row = self._database.execute(

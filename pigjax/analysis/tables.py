@@ -1,6 +1,6 @@
 """Makes an analysis's tables from its stored windows, one file's at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,80 +9,45 @@ import numpy as np
 import pandas as pd
 
 from pigjax.analysis import bouts
-from pigjax.analysis.recordings import Placed
-from pigjax.analysis.store import Finished, Store
+from pigjax.analysis.recordings import Placed, as_table
+from pigjax.analysis.store import Store
 from pigjax.analysis.windows import WHOLE_FRAME
 from pigjax.data.clips import UNCERTAIN
 from pigjax.formats import boris
-from pigjax.formats.tables import as_csv
+from pigjax.formats.tables import as_csv, open_csv
 
 _DECIMALS = 4
 
 
-def windows_by_file(
-    store: Store,
-    keys: Sequence[str],
-    files: Sequence[Placed],
-    subjects: Sequence[Sequence[str]],
-    labelling: bouts.Labelling,
-) -> Iterator[pd.DataFrame]:
-    """Each subject's in each file, smoothed across the joins between files."""
-
-    def cells(number: int, subject: str) -> np.ndarray:
-        own = store.cells(keys[number], subject, len(labelling.classes)).copy()
-        own[:, :2] = own[:, :2].clip(min=files[number].skip_s)
-        return own[own[:, 1] > own[:, 0]]
-
-    def moved(own: np.ndarray, seconds: float) -> np.ndarray:
-        own[:, :2] += seconds
-        return own
-
-    for number, file in enumerate(files):
-        for subject in subjects[number]:
-            context = [own := cells(number, subject)]
-            if file.continues:
-                context.insert(
-                    0, moved(cells(number - 1, subject), file.skip_s - files[number - 1].duration_s)
-                )
-            if number + 1 < len(files) and files[number + 1].continues:
-                context.append(
-                    moved(cells(number + 1, subject), file.duration_s - files[number + 1].skip_s)
-                )
-            yield labelling.windows(own, np.concatenate(context)).assign(
-                file=number, subject=subject
-            )
-
-
 def write_windows(
-    file: Path, windows: Iterator[pd.DataFrame], files: Sequence[Placed], is_ascii: bool
+    file: Path, store: Store, files: Sequence[Placed], labelling: bouts.Labelling
 ) -> pd.DataFrame:
     """Returns their runs within each file, which are few enough to keep."""
+    names = [
+        name
+        for own in files
+        for name in (own.recording.name, own.recording.pen, *own.found.subjects)
+    ]
     parts: list[pd.DataFrame] = []
-    with file.open(
-        "w", encoding="ascii" if is_ascii else "utf-8-sig", errors="backslashreplace", newline=""
-    ) as stream:
-        for table in windows:
-            stream.write(as_csv(for_users(table, files), header=not parts))
-            parts.append(bouts.runs(table))
+    with open_csv(file, "".join([*names, *labelling.classes])) as stream:
+        for number, own in enumerate(files):
+            for subject in own.found.subjects:
+                cells, context = _cells(store, files, number, subject, len(labelling.classes))
+                table = labelling.windows(cells, context).assign(subject=subject)
+                stream.write(as_csv(for_users(table.assign(file=0), [own]), header=not parts))
+                parts.append(bouts.runs(table.assign(file=number)))
     return pd.concat(parts, ignore_index=True)
 
 
 def for_users(table: pd.DataFrame, files: Sequence[Placed]) -> pd.DataFrame:
     """With each `file` number spelt out as a path, a pen and the time on the clock."""
-    numbers, places = np.unique(table["file"], return_inverse=True)
-    recordings = [files[number].recording for number in numbers]
-    about = pd.DataFrame(map(vars, recordings), columns=["name", "pen", "start_time"]).iloc[places]
-    clock = pd.to_datetime(about["start_time"]).to_numpy() + pd.to_timedelta(
-        table["start_s"].to_numpy(float), "s"
-    )
+    about = as_table(files).iloc[table["file"]].set_index(table.index)
+    clock = (about["start_time"] + pd.to_timedelta(table["start_s"], "s")).dt.round("ms")
     first = ["subject", "label", "start_s", "stop_s"]
     result = table[first].assign(
-        pen=about["pen"].to_numpy(),
-        start_time=pd.DatetimeIndex(clock).round("ms").strftime("%Y-%m-%d %H:%M:%S.%f").str[:-3]
-        if len(table) and files[0].recording.start_time
-        else "",
+        pen=about["pen"], start_time=clock.dt.strftime("%F %T.%f").fillna("").str[:-3]
     )
-    result.insert(0, "path", about["name"].to_numpy())
+    result.insert(0, "path", about["name"])
     return rounded(result.join(table.drop(columns=["file", *first])))
 
 
@@ -91,24 +56,43 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_project(
-    name: str,
-    parts: pd.DataFrame,
-    files: Sequence[Placed],
-    finished: Sequence[Finished],
-    classes: Sequence[str],
+    name: str, parts: pd.DataFrame, files: Sequence[Placed], classes: Sequence[str]
 ) -> dict[str, Any]:
+    """A BORIS project, in the time of its player."""
     states: list[list[boris.State]] = [[] for _ in files]
     for part in parts.itertuples():
-        subject = "" if part.subject == WHOLE_FRAME else part.subject
-        states[part.file].append(boris.State(subject, part.label, part.start_s, part.stop_s))
-    observations = {}
-    for file, about, own in zip(files, finished, states, strict=True):
-        path, start_time = file.recording.path, file.recording.start_time
-        date = (start_time or datetime.fromtimestamp(path.stat().st_mtime)).isoformat(
-            timespec="seconds"
+        subject, pace = (
+            "" if part.subject == WHOLE_FRAME else part.subject,
+            files[part.file].found.pace,
         )
-        observations[file.recording.name] = (
-            boris.Media(str(path), about.duration_s, round(about.fps, 3), date),
-            own,
+        states[part.file].append(
+            boris.State(subject, part.label, pace * part.start_s, pace * part.stop_s)
         )
+    observations = {
+        file.recording.name: (_media(file), own) for file, own in zip(files, states, strict=True)
+    }
     return boris.project(name, [*classes, UNCERTAIN], observations)
+
+
+def _media(file: Placed) -> boris.Media:
+    path, length_s = file.recording.path, file.duration_s * file.found.pace
+    date = file.recording.start_time or datetime.fromtimestamp(path.stat().st_mtime)
+    return boris.Media(str(path), length_s, round(file.found.frames / length_s, 3), f"{date:%FT%T}")
+
+
+def _cells(
+    store: Store, files: Sequence[Placed], number: int, subject: str, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A subject's cells in one file, alone and among those of the files that it joins."""
+
+    def of(file: Placed, later_s: float = 0) -> np.ndarray:
+        cells = store.cells(file.found.key, subject, classes).copy()
+        cells[:, :2] = cells[:, :2].clip(min=file.skip_s) + later_s
+        return cells[cells[:, 1] > cells[:, 0]]
+
+    own = files[number]
+    before = [of(f, own.skip_s - f.duration_s) for f in [files[number - 1]] if own.continues]
+    after = [
+        of(f, own.duration_s - f.skip_s) for f in files[number + 1 : number + 2] if f.continues
+    ]
+    return (cells := of(own)), np.concatenate([*before, cells, *after])

@@ -19,7 +19,7 @@ import numpy as np
 
 from pigjax.analysis.recordings import Recording
 from pigjax.analysis.store import Finished, Store
-from pigjax.data.clips import Clip
+from pigjax.data.clips import SHORTEST_S, Clip
 from pigjax.data.decoding import Decoded, decode_video
 from pigjax.data.records import picked
 from pigjax.data.subjects import read_subjects
@@ -28,7 +28,7 @@ from pigjax.errors import UserError, require
 from pigjax.formats import spans
 from pigjax.formats.crops import Track
 from pigjax.formats.spans import Span
-from pigjax.formats.video import LOST, Timing, VideoError, timing_of
+from pigjax.formats.video import LOST, Timing, VideoError, player_pace, timing_of
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.views import Views
 from pigjax.progress import Progress
@@ -36,7 +36,6 @@ from pigjax.progress import Progress
 VERSION = 1  # Part of each key: raise it when the same recording would give other cells.
 WHOLE_FRAME = "all"  # The subject's name where there are no tracks.
 STRETCH_S = 60
-SHORTEST_S = 0.5  # A glimpse that is shorter shows no behaviour, and counts as unobserved.
 
 
 class _Stretch(NamedTuple):
@@ -54,7 +53,7 @@ class _Cut(NamedTuple):
 
 
 class _End(NamedTuple):
-    key: str
+    recording: Recording
     outcome: Finished | str  # Or why it failed.
     size: float
 
@@ -64,7 +63,6 @@ class Slider:
     model: Classifier
     digest: str  # Of its weights.
     hop_s: float
-    fps: float | None
 
     def __post_init__(self) -> None:
         require(0 < self.hop_s <= STRETCH_S, "The hop", self.hop_s, f"above 0, to {STRETCH_S} s")
@@ -75,20 +73,18 @@ class Slider:
         view = self.model.description.preprocessing
         return max(round(self.hop_s * view.frame_rate / view.step), 1) * view.step / view.frame_rate
 
-    def key(self, recording: Recording) -> str:
-        """Files are known by name, size and time, since hashing weeks of video takes hours."""
-        files = [recording.name, _version(recording.path), _version(recording.tracks)]
-        model = self.digest, self.model.description, self.model.dtype
-        return hashlib.sha256(
-            ascii((VERSION, files, model, self.cell_s, self.fps)).encode()
-        ).hexdigest()
-
-    def score(self, recordings: Mapping[str, Recording], store: Store) -> dict[str, str]:
-        """Stores whatever is missing of these, by key. Returns the cause of each one's failure."""
-        due = {key: own for key, own in recordings.items() if not store.finished(key)}
-        readers = [self._read(key, own, store.stretches(key)) for key, own in due.items()]
+    def score(
+        self, recordings: Sequence[Recording], store: Store
+    ) -> dict[Recording, Finished | str]:
+        """Stores whatever is missing of these. Returns what each one held, or why it failed."""
+        keys = {own: self._key(own) for own in recordings}
+        outcomes: dict[Recording, Finished | str] = {
+            own: store.finished(key) or "" for own, key in keys.items()
+        }
+        due = [own for own in recordings if not outcomes[own]]
+        readers = [self._read(own, keys[own], store.stretches(keys[own])) for own in due]
         waiting: collections.deque[_Cut | _End] = collections.deque()
-        failures, total = {}, sum(_version(own.path)[0] for own in due.values())
+        total = sum(_version(own.path)[0] for own in due)
 
         def all_views(items: Iterable[_Cut | _End]) -> Iterator[Views]:
             for item in items:
@@ -110,69 +106,53 @@ class Slider:
                         continue
                     progress.update(item.size)
                     if isinstance(item.outcome, Finished):
-                        store.finish(item.key, item.outcome)
-                    else:
-                        failures[item.key] = item.outcome
-        return failures
+                        store.finish(item.outcome)
+                    outcomes[item.recording] = item.outcome
+        return outcomes
+
+    def _key(self, recording: Recording) -> str:
+        """Files are known by name, size and time, since hashing weeks of video takes hours."""
+        files = recording.name, recording.fps, _version(recording.path), _version(recording.tracks)
+        model = self.digest, self.model.description, self.model.dtype
+        return hashlib.sha256(ascii((VERSION, files, model, self.cell_s)).encode()).hexdigest()
 
     def _read(
-        self, key: str, recording: Recording, done: set[tuple[str, float]]
+        self, recording: Recording, key: str, done: set[tuple[str, float]]
     ) -> Iterator[tuple[_Stretch, Decoded | None] | _End]:
         """Decodes a file once, for all its subjects."""
         size = float(_version(recording.path)[0])
         try:
-            timing = timing_of(recording.path, fps=self.fps)
-            subjects = subjects_of(recording, timing)
-            every = [
-                part
-                for subject, track in subjects.items()
-                for span in spans.within(
-                    (0, timing.duration_s), track.spans if track else [(0, math.inf)]
-                )
-                for part in self._stretches(
-                    Clip(recording.path, recording.name, "", *span, subject=subject, track=track)
-                )
-            ]
+            found, sightings = _survey(recording, key)
+            every = [part for seen in sightings for part in self._stretches(seen)]
             due = [
                 _Stretch(key, clip, edges, size / len(every))
                 for clip, edges in every
                 if (clip.subject, edges[0]) not in done
             ]
-            sampling = self.model.description.preprocessing.sampling(self.fps)
+            sampling = self.model.description.preprocessing.sampling(recording.fps)
             for number, decoded in decode_video([own.clip for own in due], sampling) if due else ():
                 if isinstance(decoded, VideoError) and not decoded.cause.endswith(LOST):
                     raise decoded
                 size -= due[number].size
                 yield due[number], None if isinstance(decoded, VideoError) else decoded
         except (UserError, OSError) as error:
-            yield _End(
-                key, error.cause if isinstance(error, VideoError) else str(error).rstrip("."), size
-            )
+            cause = error.cause if isinstance(error, VideoError) else str(error).rstrip(".")
+            yield _End(recording, cause, size)
         else:
-            rate = (len(timing.edges) - 1) / timing.duration_s
-            yield _End(
-                key, Finished(timing.duration_s, rate, list(subjects), timing.cut_off_s), size
-            )
+            yield _End(recording, found, size)
 
     def _stretches(self, seen: Clip) -> Iterator[tuple[Clip, np.ndarray]]:
-        if seen.stop_s - seen.start_s < SHORTEST_S:
-            return
+        """The last cell and the last stretch each take what is left over."""
         view, cells = self.model.description.preprocessing, max(round(STRETCH_S / self.cell_s), 1)
-        count = max(
-            round((seen.stop_s - seen.start_s) / self.cell_s), 1
-        )  # The last cell takes the rest.
+        count = max(round((seen.stop_s - seen.start_s) / self.cell_s), 1)
         edges = np.append(seen.start_s + self.cell_s * np.arange(count), seen.stop_s).round(6)
         # Whole steps, so that a window has the same frames whichever stretch it is in.
-        reach = max(view.span - self.cell_s * view.frame_rate, 0) / 2 + view.flow_stack * (
-            not view.moments
-        )
-        margin_s = math.ceil(reach / view.step - 1e-6) * view.step / view.frame_rate
-        firsts = range(0, max(count - cells // 2, 1), cells)  # The last stretch takes the rest.
-        for first, end in itertools.pairwise([*firsts, count]):
-            start_s, stop_s = (
-                max(edges[first] - margin_s, seen.start_s),
-                min(edges[end] + margin_s, seen.stop_s),
-            )
+        reach = max(view.span - self.cell_s * view.frame_rate, 0) / 2
+        before_s = math.ceil(reach / view.step - 1e-6) * view.step / view.frame_rate
+        after_s = before_s + (view.flow_stack + 1) / view.frame_rate  # Flow looks ahead.
+        for first, end in itertools.pairwise([*range(0, max(count - cells // 2, 1), cells), count]):
+            start_s = max(edges[first] - before_s, seen.start_s)
+            stop_s = min(edges[end] + after_s, seen.stop_s)
             yield dataclasses.replace(seen, start_s=start_s, stop_s=stop_s), edges[first : end + 1]
 
     def _cut_ahead(
@@ -227,6 +207,25 @@ class Slider:
 
 def subjects_of(recording: Recording, timing: Timing) -> Mapping[str, Track | None]:
     return read_subjects(recording.tracks, timing) if recording.tracks else {WHOLE_FRAME: None}
+
+
+def _survey(recording: Recording, key: str) -> tuple[Finished, list[Clip]]:
+    """What a recording holds, and each span in which one of its subjects is in sight."""
+    path, timing = recording.path, timing_of(recording.path, fps=recording.fps)
+    subjects = subjects_of(recording, timing)
+    astray = [name for name, track in subjects.items() if track and track.misses(*timing.size)]
+    if len(astray) == len(subjects):
+        raise UserError("all its boxes lie outside the {1}x{0} frame".format(*timing.size))
+    sightings = [
+        Clip(path, recording.name, "", start_s, stop_s, subject=name, track=track)
+        for name, track in subjects.items()
+        for start_s, stop_s in spans.within(
+            (0, timing.duration_s), track.spans if track else [(0, math.inf)]
+        )
+        if name not in astray and stop_s - start_s >= SHORTEST_S
+    ]
+    facts = timing.cut_off_s, len(timing.edges) - 1, player_pace(path, timing, recording.fps)
+    return Finished(key, timing.duration_s, list(subjects), astray, *facts), sightings
 
 
 def _version(file: Path | None) -> tuple[int, int]:

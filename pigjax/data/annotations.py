@@ -1,29 +1,45 @@
 """From the files of scoring tools to events, each in the time of one video."""
 
+import contextlib
 import functools
-import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pigjax.data.clips import Clip
-from pigjax.data.video_names import VideoFinder
+from pigjax.data.clips import SHORTEST_S, Clip
+from pigjax.data.video_names import NoVideoError, VideoFinder
 from pigjax.errors import UserError
 from pigjax.formats import boris, edinburgh
 from pigjax.formats.cvat import read_cvat
-from pigjax.formats.tracks import Boxes
-from pigjax.formats.video import OVERRUN_S, VIDEO_SUFFIXES, Timing, VideoError, timing_of
+from pigjax.formats.spans import Span
+from pigjax.formats.tracks import Boxes, check_fit
+from pigjax.formats.video import (
+    OVERRUN_S,
+    VIDEO_SUFFIXES,
+    Timing,
+    VideoError,
+    player_pace,
+    timing_of,
+)
 
-Timings = Callable[
-    [Path, float | None], Timing
-]  # Of a video, at the rate that it may be known to have.
 LeftOut = Counter[str]  # How many of what.
 
 
-def timings_at(fps: float | None) -> Timings:
-    """Each video is read once. The user's `fps` overrides all else."""
-    return functools.cache(lambda video, known: timing_of(video, fps=fps or known))
+class Timings:
+    """Reads each video's timing once. The user's `fps` overrides all else."""
+
+    def __init__(self, fps: float | None) -> None:
+        self._fps, self._of = fps, functools.cache(timing_of)
+
+    def __call__(self, video: Path, known_fps: float | None = None) -> Timing:
+        return self._of(video, fps=self._fps or known_fps)
+
+    def pace(self, video: Path) -> float:
+        """A player's seconds to each of ours."""
+        with contextlib.suppress(VideoError):  # Its clips are reported as unreadable.
+            return player_pace(video, self(video), self._fps) if self._fps else 1
+        return 1
 
 
 def of_observations(
@@ -39,28 +55,44 @@ def of_observations(
         if not observation.states:
             continue
         where = f"{source}, observation {observation.name!r}" if observation.name else source
-        videos = [finder.find([video], where) for video in observation.videos]
-        lengths = observation.lengths or [_length(video, videos, timings) for video in videos]
+        try:
+            videos = [finder.find([video], where) for video in observation.videos]
+        except NoVideoError:
+            if finder.known is None:
+                raise
+            left_out["observations whose videos are not all here"] += 1
+            continue
+        paces = [timings.pace(video) for video in videos]
+        lengths = observation.lengths or [
+            pace * _length(v, videos, timings) for v, pace in zip(videos, paces, strict=True)
+        ]
         _check_playlist(observation, sum(lengths), where)
-        starts = list(itertools.accumulate(lengths, initial=observation.offset_s))
+        left_out["point events"] += sum(
+            state.start_s == state.stop_s for state in observation.states
+        )
         for state in observation.states:
-            if state.stop_s < max(state.start_s, starts[0]):
-                raise UserError(
-                    f"{state.place}: it stops before it starts, or before the video does."
+            for number, span in _within_videos(state, observation.offset_s, lengths):
+                start_s, stop_s = (round(time_s / paces[number], 6) for time_s in span)
+                name = finder.name_of(videos[number])
+                yield Clip(
+                    videos[number], name, state.label, start_s, stop_s, subject=state.subject
                 )
-            left_out["point events"] += state.stop_s == state.start_s
-            for number, video in enumerate(videos):
-                start_s, stop_s = (
-                    max(state.start_s - starts[number], 0),
-                    state.stop_s - starts[number],
-                )
-                # Further past the last video's end, it is kept to be reported as damage.
-                if number + 1 < len(videos) or stop_s <= lengths[number] + OVERRUN_S:
-                    stop_s = min(stop_s, lengths[number])
-                if (span := (round(start_s, 6), round(stop_s, 6)))[1] > span[0]:
-                    yield Clip(
-                        video, finder.name_of(video), state.label, *span, subject=state.subject
-                    )
+
+
+def _within_videos(
+    state: boris.State, offset_s: float, lengths: Sequence[float]
+) -> Iterator[tuple[int, Span]]:
+    """The part of a state in each video of a playlist, but for slivers over a join."""
+    if state.stop_s < max(state.start_s, offset_s):
+        raise UserError(f"{state.place}: it stops before it starts, or before the video does.")
+    for number, length_s in enumerate(lengths):
+        start_s, stop_s = max(state.start_s - offset_s, 0), state.stop_s - offset_s
+        # Further past the last video's end, it is kept to be reported as damage.
+        if number + 1 < len(lengths) or stop_s <= length_s + OVERRUN_S:
+            stop_s = min(stop_s, length_s)
+        if stop_s - start_s > min(SHORTEST_S, (state.stop_s - state.start_s) / 4):
+            yield number, (start_s, stop_s)
+        offset_s += length_s
 
 
 def of_cvat(source: Path, finder: VideoFinder, timings: Timings) -> Iterator[Clip]:
@@ -91,6 +123,7 @@ def _of_tracks(
     fps: float | None = None,
 ) -> Iterator[Clip]:
     timing = timings(video, fps)
+    check_fit(tracks, timing, f"The annotation of {video}")
     for subject, boxes in tracks.items():
         track = boxes.track(timing)
         for label, span in boxes.states(timing):
@@ -101,7 +134,7 @@ def _of_tracks(
 
 def _length(video: Path, playlist: Sequence[Path], timings: Timings) -> float:
     try:
-        return timings(video, None).duration_s
+        return timings(video).duration_s
     except VideoError:
         if video != playlist[-1]:
             raise  # The times in all later videos depend on it.

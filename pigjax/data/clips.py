@@ -17,6 +17,7 @@ from pigjax.formats.spans import Span
 from pigjax.progress import log
 
 MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
+SHORTEST_S = 0.5  # A glimpse that is shorter shows no behaviour.
 UNCERTAIN = "uncertain"  # The label of time that an analysis cannot call.
 TESTED_SPLITS = ("test", "new_pen")
 SPLITS = ("train", "validation", *TESTED_SPLITS)

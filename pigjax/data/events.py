@@ -1,5 +1,6 @@
 """The rules that turn scored events into clips of one behaviour each."""
 
+import contextlib
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -10,14 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from pigjax.data.annotations import LeftOut, Timings
-from pigjax.data.clips import MAX_CLIP_S, UNCERTAIN, Clip, first_few, name_key
-from pigjax.data.subjects import read_subjects, subject_among
+from pigjax.data.clips import MAX_CLIP_S, SHORTEST_S, UNCERTAIN, Clip, first_few, name_key
+from pigjax.data.decoding import by_video
+from pigjax.data.subjects import matched_subjects, read_subjects
 from pigjax.errors import UserError, require
 from pigjax.formats import spans
 from pigjax.formats.spans import Span
 from pigjax.formats.video import VideoError
 
-_UNSCORED = ("", UNCERTAIN, "unobserved", "unknown")
+_UNSCORED = ("", UNCERTAIN, "unobserved")
 
 
 def relabelled(clips: Sequence[Clip], changes: str, left_out: LeftOut) -> list[Clip]:
@@ -37,8 +39,9 @@ def relabelled(clips: Sequence[Clip], changes: str, left_out: LeftOut) -> list[C
 
 
 def scored(clips: Sequence[Clip], left_out: LeftOut) -> list[Clip]:
-    kept = [clip for clip in clips if name_key(clip.label) not in _UNSCORED]
-    left_out["spans that are unlabelled, uncertain or unknown"] += len(clips) - len(kept)
+    """Time that nobody could call is no class. A video without a label is not such time."""
+    kept = [c for c in clips if c.stop_s == math.inf or name_key(c.label) not in _UNSCORED]
+    left_out["spans that are unlabelled or uncertain"] += len(clips) - len(kept)
     return kept
 
 
@@ -46,21 +49,22 @@ def tracked(
     clips: Sequence[Clip], files: Mapping[Path, Path], timings: Timings, left_out: LeftOut
 ) -> Iterator[Clip]:
     """Each event as a crop of its subject, for as long as that is there."""
-    subjects = {}
+    subjects, matches, indices = {}, {}, by_video(clips)
     for video, file in files.items():
-        try:
-            subjects[video] = read_subjects(file, timings(video, None))
-        except VideoError:
-            continue  # Its clips are reported as unreadable.
+        with contextlib.suppress(VideoError):  # Its clips are reported as unreadable.
+            subjects[video] = read_subjects(file, timings(video))
+            matches[video] = matched_subjects(
+                {clips[n].subject for n in indices[video]}, subjects[video], video.name
+            )
     for clip in clips:
         if (tracks := subjects.get(clip.path)) is None:
             yield clip
-        elif not clip.subject and len(tracks) > 1:
-            left_out["events without a subject to follow"] += 1
-        elif name := subject_among(clip.subject, tracks) if clip.subject else next(iter(tracks)):
+        elif name := matches[clip.path].get(clip.subject):
             parts = spans.within(clip.span, tracks[name].spans)
             left_out["events whose subject is out of sight"] += not parts
-            yield from _cut(replace(clip, subject=name, track=tracks[name]), parts)
+            yield from cut(replace(clip, subject=name, track=tracks[name]), parts, left_out)
+        elif not clip.subject:
+            left_out["events without a subject to follow"] += 1
         else:
             raise UserError(
                 f"{files[clip.path]} has no track for the subject {clip.subject!r} of {clip.name}. "
@@ -85,14 +89,15 @@ def unambiguous(
         left_out["overlaps with another behaviour"] += len(
             spans.within(clip.span, conflicts[picture(clip)])
         )
-        yield from _cut(clip, parts)
+        yield from cut(clip, parts, left_out)
 
 
 def in_pieces(clips: Sequence[Clip]) -> Iterator[Clip]:
     """A pig may lie for longer than a clip may last."""
     for clip in clips:
         count = min(math.ceil((clip.stop_s - clip.start_s) / MAX_CLIP_S), 1000)
-        yield from _cut(clip, list(itertools.pairwise(np.linspace(*clip.span, count + 1).tolist())))
+        edges = np.linspace(*clip.span, count + 1).tolist()
+        yield from (replace(clip, start_s=a, stop_s=b) for a, b in itertools.pairwise(edges))
 
 
 def _conflicts(clips: Sequence[Clip]) -> list[Span]:
@@ -110,5 +115,8 @@ def _conflicts(clips: Sequence[Clip]) -> list[Span]:
     return spans.union(found)
 
 
-def _cut(clip: Clip, parts: Sequence[Span]) -> Iterator[Clip]:
-    return (replace(clip, start_s=start_s, stop_s=stop_s) for start_s, stop_s in parts)
+def cut(clip: Clip, parts: Sequence[Span], left_out: LeftOut) -> list[Clip]:
+    """These parts of a clip. A sliver that the cutting leaves would show nothing."""
+    kept = [(a, b) for a, b in parts if b - a >= min(SHORTEST_S, (clip.stop_s - clip.start_s) / 2)]
+    left_out["slivers of events"] += len(parts) - len(kept)
+    return [replace(clip, start_s=start_s, stop_s=stop_s) for start_s, stop_s in kept]

@@ -44,14 +44,10 @@ class Listing(NamedTuple):
     notes: list[str]  # On what was left out, and on what looks wrong.
 
 
-def list_clips(source: Path, reading: Reading | None = None) -> list[Clip]:
-    return read_source(source, reading or Reading()).clips
-
-
 def read_source(source: Path, reading: Reading) -> Listing:
     """A folder's clips in order of name, or a file's in its own. No picture is decoded."""
     source, left_out = source.expanduser().absolute(), LeftOut()
-    timings = annotations.timings_at(reading.fps)
+    timings = Timings(reading.fps)
     clips, files, is_scored = read_events(source, reading, timings, left_out)
     if reading.tracks:
         files = tracks_files(Path(reading.tracks), dict.fromkeys(clip.path for clip in clips))
@@ -79,7 +75,7 @@ def read_events(
     left_out: LeftOut,
     known: Sequence[Path] | None = None,
 ) -> Events:
-    """As they were labelled, but for changes of label. Videos are sought among any `known` ones."""
+    """As they were scored, but for changes of label. With `known` videos, others may be absent."""
     if not source.exists():
         raise UserError(
             f"{source} does not exist. Give a video, a folder, a clip table or an annotation file."
@@ -87,9 +83,7 @@ def read_events(
     home = Path(reading.videos or (source if source.is_dir() else source.parent))
     found = _read(source, VideoFinder(home.expanduser().absolute(), known), timings, left_out)
     clips = events.relabelled(found.clips, reading.labels, left_out)
-    return found._replace(
-        clips=_with_one_spelling(events.scored(clips, left_out) if found.is_scored else clips)
-    )
+    return found._replace(clips=_with_one_spelling(events.scored(clips, left_out)))
 
 
 def describe_left_out(left_out: LeftOut) -> list[str]:
@@ -113,7 +107,7 @@ def _read(source: Path, finder: VideoFinder, timings: Timings, left_out: LeftOut
         observations = boris.read_project(source)
     elif suffix in TABLE_SUFFIXES:
         try:
-            return _table_clips(source)
+            return _table_clips(source, finder.folder)
         except NoHeaderError as error:
             if (observations := boris.read_export(source)) is None:
                 raise UserError(f"{error} Nor is it an export of BORIS.") from None
@@ -184,7 +178,7 @@ def _folder_clips(folder: Path) -> list[Clip]:
     return clips
 
 
-def _table_clips(table: Path) -> Events:
+def _table_clips(table: Path, videos: Path) -> Events:
     rows = read_table(
         table, ("path", "label"), ("start_s", "stop_s", "group", "split", "subject", "tracks")
     )
@@ -192,7 +186,7 @@ def _table_clips(table: Path) -> Events:
         raise UserError(f"{table} lists no clips below its header.")
     if ("start_s" in rows[0].cells) != ("stop_s" in rows[0].cells):
         raise UserError(f"{table} has only one of the columns start_s and stop_s. Give both.")
-    clips = [_row_clip(row) for row in rows]
+    clips = [_row_clip(row, videos) for row in rows]
     ungrouped = [row for row in rows if not row["group"]]
     if 0 < len(ungrouped) < len(rows):
         raise ungrouped[0].error("the group is empty. Give every row a group, or none.")
@@ -204,7 +198,7 @@ def _table_clips(table: Path) -> Events:
     return Events(clips, tracks, False)
 
 
-def _row_clip(row: Row) -> Clip:
+def _row_clip(row: Row, videos: Path) -> Clip:
     for column in ("path", "label"):
         if not row[column]:
             raise row.error(f"the {column} is empty.")
@@ -213,7 +207,7 @@ def _row_clip(row: Row) -> Clip:
         raise row.error(f"the split {row['split']!r} is not one of {', '.join(SPLITS)}.")
     name = as_posix(row["path"])
     return Clip(
-        row.path.parent / name,
+        videos / name,
         name,
         row["label"],
         *_span(row),

@@ -11,7 +11,7 @@ from pigjax.formats.crops import Track
 from pigjax.formats.cvat import read_cvat
 from pigjax.formats.edinburgh import read_edinburgh
 from pigjax.formats.tables import TABLE_SUFFIXES, NoHeaderError
-from pigjax.formats.tracks import read_mot, read_regions
+from pigjax.formats.tracks import check_fit, read_mot, read_regions
 from pigjax.formats.video import Timing
 
 _SUFFIXES = (".xml", ".json", *TABLE_SUFFIXES)
@@ -49,14 +49,31 @@ def read_subjects(file: Path, timing: Timing) -> dict[str, Track]:
         return regions
     readers = {".xml": lambda path: read_cvat(path).tracks, ".json": read_edinburgh}
     tracks = readers.get(file.suffix.lower(), read_mot)(file)
-    return {name: boxes.track(timing) for name, boxes in tracks.items()}
+    if not tracks:
+        raise UserError(f"{file} holds no tracks.")
+    check_fit(tracks, timing, file)
+    return {name: tracks.pop(name).track(timing) for name in list(tracks)}  # One copy at a time.
 
 
-def subject_among(name: str, subjects: Collection[str]) -> str | None:
-    """The same name, or the id that is its only number: "Pig 03" is track 3."""
-    by_key = {name_key(subject): subject for subject in subjects}
-    numbers = [digits.lstrip("0") or "0" for digits in re.findall(r"\d+", name)]
-    return by_key.get(name_key(name)) or (by_key.get(numbers[0]) if len(numbers) == 1 else None)
+def matched_subjects(names: Collection[str], tracks: Collection[str], video: str) -> dict[str, str]:
+    """Each name's track, if it has one: that of the same name, or of its only number.
+
+    So "Pig 03" is track 3. Where there is only one track, no name at all means it too.
+    """
+    by_key = {name_key(track): track for track in tracks}
+    matches: dict[str, str] = {}
+    for name in sorted(filter(None, names)):
+        numbers = [digits.lstrip("0") or "0" for digits in re.findall(r"\d+", name)]
+        track = by_key.get(name_key(name)) or (
+            by_key.get(numbers[0]) if len(numbers) == 1 else None
+        )
+        if rivals := [
+            n for n, own in matches.items() if own == track and name_key(n) != name_key(name)
+        ]:
+            raise UserError(f"In {video}, {rivals[0]!r} and {name!r} would both be track {track}.")
+        if track:
+            matches[name] = track
+    return matches | ({"": next(iter(tracks))} if len(tracks) == 1 else {})
 
 
 def _regions(file: Path) -> dict[str, Track] | None:

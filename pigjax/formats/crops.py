@@ -35,18 +35,25 @@ class Track:
             return tuple(self.boxes[:, 0].tolist())
         start, stop = self.spans[max(bisect.bisect_right(self.spans, (time_s, math.inf)) - 1, 0)]
         last = self.times[np.searchsorted(self.times, stop) - 1]
+        first, end = np.searchsorted(self.times, time_s + _FOR_SIZE_S[[0, -1]])
+        near = slice(max(first - 1, 0), end + 1)
 
         def around(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
-            return np.interp((time_s + offsets).clip(start, last), self.times, values)
+            return np.interp((time_s + offsets).clip(start, last), self.times[near], values[near])
 
         x, y = (around(_FOR_PLACE_S, values).mean() for values in self.boxes[:2])
         side = MARGIN * np.maximum(*(around(_FOR_SIZE_S, own) for own in self.boxes[2:])).mean()
-        return x, y, side, side
+        return x, y, max(side, 1), max(side, 1)
 
     def misses(self, height: int, width: int) -> bool:
-        """Whether no box has its centre in a frame of this size."""
-        x, y = self.boxes[:2]
-        return not ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).any()
+        """Whether all that its boxes sweep over lies outside a frame of this size."""
+        nearest, furthest = self._swept
+        return bool((furthest <= 0).any() or (nearest >= (width, height)).any())
+
+    @functools.cached_property
+    def _swept(self) -> tuple[np.ndarray, np.ndarray]:
+        centres, sizes = self.boxes[:2], self.boxes[2:]
+        return (centres - sizes / 2).min(1), (centres + sizes / 2).max(1)
 
     def crop(
         self, rgb: np.ndarray, stored: tuple[int, int], time_s: float, side: int

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from pigjax.errors import UserError
 
@@ -132,10 +132,15 @@ def parse_seconds(text: str, decimal_mark: str = ".") -> float:
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
-    text = as_csv(frame)
+    with open_csv(path, text := as_csv(frame)) as stream:
+        stream.write(text)
+
+
+def open_csv(path: Path, sample: str) -> TextIO:
+    """For writing. The sample has every character that will be written."""
     # Excel needs a byte-order mark to read UTF-8; plain ASCII suits other readers without one.
-    encoding = "ascii" if text.isascii() else "utf-8-sig"
-    path.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
+    encoding = "ascii" if sample.isascii() else "utf-8-sig"
+    return path.open("w", encoding=encoding, errors="backslashreplace", newline="")
 
 
 def as_csv(frame: "pd.DataFrame", header: bool = True) -> str:

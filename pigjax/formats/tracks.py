@@ -3,9 +3,11 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +18,14 @@ from pigjax.formats.spans import Span, union
 from pigjax.formats.tables import check_size, read_table
 from pigjax.formats.video import Timing
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MAX_BYTES = 2**30  # Of a file of tracks: about a day of ten animals at 25 frames a second.
 LONGEST_MISS_S = 0.5  # A tracker that loses an animal for longer has lost sight of it.
 _BOX = ("left", "top", "width", "height")
+_MOT = "MOT text has rows of frame, id, left, top, width, height"
+_MOT_ROW = re.compile(r'\s*"?\d+(?:\.0*)?"? ?([,;\t ])\s*"?-?\d')
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Boxes:
 
     def track(self, timing: Timing) -> Track:
         left, top, width, height = self.boxes.T
-        boxes = np.array([left + width / 2, top + height / 2, width, height])
+        boxes = np.array([left + width / 2, top + height / 2, width, height], np.float32)
         if self.canvas:
             boxes *= np.tile(np.divide(timing.size, self.canvas)[::-1], 2)[:, None]
         starts, stops = self._spans(timing)
@@ -58,55 +65,78 @@ class Boxes:
         )
 
 
+def check_fit(tracks: Mapping[str, Boxes], timing: Timing, where: object) -> None:
+    last, frames = (
+        max((own.frames[-1] for own in tracks.values()), default=0),
+        len(timing.edges) - 1,
+    )
+    if last > 1.05 * frames + 25 and not timing.cut_off_s:
+        raise UserError(
+            f"{where} has boxes up to frame {last + 1}, and the video has only {frames} frames."
+        )
+
+
 def checked_boxes(rows: np.ndarray, where: str) -> np.ndarray:
     """[N, 4] in which every box has a place and a size."""
-    if not (np.isfinite(rows).all() and (rows[:, 2:] > 0).all()):
-        raise UserError(f"{where} has a box whose place or size is missing, or not above 0.")
+    if not (np.isfinite(rows).all() and (rows[:, 2:] >= 0).all()):
+        raise UserError(
+            f"{where} has a box whose place or size is missing, or whose size is negative."
+        )
     return rows
 
 
 def read_mot(path: Path) -> dict[str, Boxes]:
     """Rows of `frame, id, left, top, width, height, ...`, with frames from 1."""
+    check_size(path, path.stat().st_size, MAX_BYTES)
+    pieces = defaultdict(list)
+    for table in _mot_tables(path):
+        counts = table[[0, 1]]
+        if not ((counts % 1 == 0) & (counts >= [1, 0]) & (counts < 2**31)).all(axis=None):
+            raise UserError(
+                f"{path} must count frames from 1, and give each box an id from 0. {_MOT}."
+            )
+        is_empty = (table[4] <= 0) | (
+            table[5] <= 0
+        )  # As trackers clip a box that leaves the frame.
+        for number, rows in table[~is_empty].groupby(1):
+            boxes = checked_boxes(rows.iloc[:, 2:].to_numpy("f4"), f"{path}, id {number:.0f},")
+            pieces[int(number)].append((rows[0].to_numpy("i4") - 1, boxes))
+    tracks = {}
+    for number in sorted(pieces):
+        frames, boxes = map(np.concatenate, zip(*pieces.pop(number), strict=True))
+        order = np.argsort(frames)
+        if len(twice := frames[order][1:][np.diff(frames[order]) == 0]):
+            raise UserError(f"{path} has two boxes for id {number} in frame {twice[0] + 1}.")
+        tracks[str(number)] = Boxes(frames[order], boxes[order])
+    return tracks
+
+
+def _mot_tables(path: Path) -> Iterator["pd.DataFrame"]:
+    """Its first six columns, a piece at a time. The first row of numbers shows how it was saved."""
     import pandas as pd  # Slow to import.
 
-    check_size(path, path.stat().st_size, MAX_BYTES)
-    layout = "MOT text has rows of frame, id, left, top, width, height"
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = enumerate(itertools.islice(iter(lambda: file.readline(10_000), ""), 100))
-        starts = (
-            (n, re.match(r'\s*"?\d+(?:\.0*)?"? ?([,;\t ])\s*"?-?\d', line)) for n, line in lines
-        )
-        skipped, first = next(((n, match) for n, match in starts if match), (0, None))
+        lines = itertools.islice(iter(lambda: file.readline(10_000), ""), 100)
+        starts = enumerate(map(_MOT_ROW.match, lines))
+        skipped, first = next(((number, match) for number, match in starts if match), (0, None))
     if not first:
-        raise UserError(f"{path} holds no tracks. {layout}.")
-    mark = "," if first[1] != "," and "," in first.string else "."
+        raise UserError(f"{path} holds no tracks. {_MOT}.")
     try:
-        table = pd.read_csv(
+        with pd.read_csv(
             path,
             sep=r"\s+" if first[1] == " " else first[1],
-            decimal=mark,
+            decimal="," if first[1] != "," and "," in first.string else ".",
             header=None,
             skiprows=skipped,
             usecols=range(6),
             dtype=float,
             skipinitialspace=True,
             encoding="utf-8-sig",
-        ).dropna(how="all")
+            chunksize=50_000,
+        ) as tables:
+            yield from (table.dropna(how="all") for table in tables)
     except ValueError as error:
-        raise UserError(f"{path} cannot be read ({error}). {layout}.") from None
-    if not (
-        table[0].min() >= 1 and table[1].min() >= 0 and (table[[0, 1]] % 1 == 0).all(axis=None)
-    ):
-        raise UserError(
-            f"{path} must count frames from 1, and give each box an id from 0. {layout}."
-        )
-    tracks = {}
-    for number, rows in table.sort_values(0).groupby(1):
-        name, frames = f"{number:.0f}", rows[0].to_numpy(int) - 1
-        if len(twice := frames[1:][np.diff(frames) == 0]):
-            raise UserError(f"{path} has two boxes for id {name} in frame {twice[0] + 1}.")
-        tracks[name] = Boxes(frames, checked_boxes(rows.to_numpy()[:, 2:], f"{path}, id {name},"))
-    return tracks
+        raise UserError(f"{path} cannot be read ({error}). {_MOT}.") from None
 
 
 def read_regions(path: Path) -> dict[str, Track]:

@@ -5,6 +5,7 @@ and `picture` (pixels). This module samples the result.
 """
 
 import array
+import contextlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,6 +32,7 @@ __all__ = [
     "Timing",
     "VideoError",
     "VideoInfo",
+    "player_pace",
     "probe",
     "read_clip",
     "read_spans",
@@ -114,6 +116,13 @@ def timing_of(path: PathLike, *, fps: float | None = None) -> Timing:
             if shown.picture and not any(size):
                 size = shown.picture.layout.size
     return Timing(np.append(edges, timeline.end_s), size, timeline.cut_off_s)
+
+
+def player_pace(path: PathLike, timing: Timing, fps: float | None) -> float:
+    """A player's seconds to each of ours: it believes the rate that `fps` overrides."""
+    with contextlib.suppress(VideoError):  # A raw stream may state none.
+        return timing_of(path).duration_s / timing.duration_s if fps else 1
+    return 1
 
 
 def probe(path: PathLike, *, fps: float | None = None) -> VideoInfo:

@@ -52,7 +52,9 @@ class VideoFile:
         if not streams:
             raise VideoError(path, "its video codec is not supported")
         self.path = path
-        self.stream = max(streams, key=lambda stream: stream.width * stream.height)
+        self.stream = max(
+            streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height
+        )
         self.tick_s = float(self.stream.time_base or 0)
         self.is_raw = bool(container.format.flags & _NO_TIMESTAMPS)
         self._container = container

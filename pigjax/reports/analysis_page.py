@@ -6,31 +6,27 @@ from typing import Any
 import pandas as pd
 
 from pigjax.analysis.recordings import Placed
+from pigjax.analysis.windows import subjects_of
 from pigjax.data.clips import UNCERTAIN, Clip
 from pigjax.data.decoding import Sampling, decode_frames_of
+from pigjax.formats.video import timing_of
 from pigjax.reports import time_charts
 from pigjax.reports.figures import as_picture
 from pigjax.reports.pages import embedded, fill, film_strip
 
-BOUTS_SHOWN = 8
+BOUTS_SHOWN, SECONDS_SHOWN = 8, 10
 ROWS_SHOWN = 200  # Of the table of budgets.
-
-
-def least_certain(bouts: pd.DataFrame) -> pd.DataFrame:
-    return bouts.astype({"confidence": float}).nsmallest(BOUTS_SHOWN, "confidence")
 
 
 def render(
     summary: dict[str, Any],
     parts: pd.DataFrame,
-    files: Sequence[Placed],
+    bouts: pd.DataFrame,
     budget: pd.DataFrame,
-    doubtful: Sequence[tuple[Clip, float]],
+    files: Sequence[Placed],
 ) -> str:
+    """`parts` are the bouts, cut where files end."""
     classes = summary["classes"]
-    frames = decode_frames_of(
-        [clip for clip, _ in doubtful], Sampling(6.25, 150, summary["settings"]["fps"])
-    )
     place = budget["pen"].where(budget["pen"] != "", budget.get("path", ""))
     seconds = (
         budget.groupby([place, "subject", "label"])["seconds"]
@@ -53,5 +49,30 @@ def render(
             for key, own in seconds[observed > 0].head(ROWS_SHOWN).iterrows()
         ],
         more_totals=max((observed > 0).sum() - ROWS_SHOWN, 0),
-        doubtful=[(*pair, film_strip(own)) for pair, own in zip(doubtful, frames, strict=True)],
+        doubtful=_least_certain(bouts, files),
     )
+
+
+def _least_certain(
+    bouts: pd.DataFrame, files: Sequence[Placed]
+) -> list[tuple[Clip, float, list[str]]]:
+    """Each one's first seconds, its confidence and its frames."""
+    rows, clips = bouts.astype({"confidence": float}).nsmallest(BOUTS_SHOWN, "confidence"), {}
+    for number, own in rows.groupby("file"):
+        recording = files[number].recording
+        path, name, has_tracks, fps = (
+            recording.path,
+            recording.name,
+            recording.tracks,
+            recording.fps,
+        )
+        tracks = subjects_of(recording, timing_of(path, fps=fps)) if has_tracks else {}
+        for row in own.itertuples():
+            span = round(row.start_s, 2), round(min(row.stop_s, row.start_s + SECONDS_SHOWN), 2)
+            subject = row.subject if has_tracks else ""
+            clips[row.Index] = Clip(
+                path, name, row.label, *span, subject=subject, track=tracks.get(subject), fps=fps
+            )
+    shown = [clips[index] for index in rows.index]
+    strips = map(film_strip, decode_frames_of(shown, Sampling(6.25, 150)))
+    return list(zip(shown, rows["confidence"], strips, strict=True))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pigjax.analysis.recordings import Placed
+from pigjax.analysis.recordings import Placed, as_table
 from pigjax.data.clips import UNCERTAIN
 from pigjax.reports.figures import drawable
 
@@ -79,19 +79,14 @@ def budgets_by_hour(budget: pd.DataFrame, classes: Sequence[str]) -> Figure:
 
 
 def _rows(parts: pd.DataFrame, files: Sequence[Placed]) -> tuple[dict[str, pd.DataFrame], bool]:
-    """Each row's runs, timed from its left edge. A sitting is files that follow on each other."""
-    about = pd.DataFrame(vars(own.recording) | vars(own) for own in files)
-    sittings = about.groupby((~about["continues"]).cumsum())
-    clock = pd.to_datetime(about["start_time"])
+    """Each row's runs, timed from its left edge."""
+    about = as_table(files)
+    sittings, clock = about.groupby("sitting"), about["start_time"]
     by_day = bool(clock.notna().all() and sittings["duration_s"].sum().max() >= 7200)
     if clock.isna().any():
         about = about.assign(row=about["name"], offset_s=0)
     else:
-        origin = (
-            clock.dt.floor("D")
-            if by_day
-            else pd.to_datetime(sittings["start_time"].transform("first"))
-        )
+        origin = clock.dt.floor("D") if by_day else sittings["start_time"].transform("first")
         about = about.assign(
             row=about["pen"], origin=origin, offset_s=(clock - origin).dt.total_seconds()
         )

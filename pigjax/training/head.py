@@ -66,7 +66,8 @@ class HeadFitter:
         for fold in folds:
             rest = [n for n in range(len(clips)) if n not in fold]
             # A class that the rest lack would look like overconfidence.
-            if known := sorted(n for n in fold if labels[n] in labels[rest]):
+            learnt = set(labels[rest])
+            if known := sorted(n for n in fold if labels[n] in learnt):
                 head = self.fit([clips[n] for n in rest], labels[rest])
                 views.append(score(head, [clips[n] for n in known]))
                 held_out += known
