@@ -18,6 +18,7 @@ from pigjax.data.clips import (
     UNCERTAIN,
     Clip,
     describe_loss,
+    describe_unreadable,
     first_few,
     name_key,
     shares_footage,
@@ -84,6 +85,7 @@ def analyze(
         outcomes = slider.score(listed, store)
         faults = _faults(outcomes, store)
         files = placed({own: end for own, end in outcomes.items() if isinstance(end, Finished)})
+        folder.summary.unlink(missing_ok=True)  # It comes last, and marks the tables as one set.
         with whole(folder.windows) as partial:
             parts = tables.write_windows(partial, store, files, labelling)
         summary: dict[str, Any] = {
@@ -113,7 +115,7 @@ def analyze(
         analysis = _write_results(folder, summary, parts, files)
         for number, file in enumerate(files if overlay else ()):
             log.info("Drawing the overlay of %s.", file.recording.name)
-            with whole(folder.overlays / f"{number + 1}-{file.recording.path.stem}.mp4") as partial:
+            with whole(folder.overlays / file.recording.overlay_name) as partial:
                 write_overlay(
                     partial, file.recording, parts[parts["file"] == number], colours_of(classes)
                 )
@@ -143,7 +145,7 @@ def _faults(outcomes: Mapping[Recording, Finished | str], store: Store) -> dict[
         ):
             faults["damaged"].append({"clip": recording.name, "cause": describe_loss(lost)})
     if len(faults["unreadable"]) == len(outcomes):
-        causes = first_few(map("{clip}: {cause}".format_map, faults["unreadable"]))
+        causes = describe_unreadable(faults)
         raise UserError(f"No recording is readable. {causes}.")
     warn_of_faults(faults)
     return faults

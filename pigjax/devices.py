@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,8 +16,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pigjax import hosts
 from pigjax.errors import DoesNotFitError, require
+from pigjax.progress import log
 
 PRECISIONS = ("auto", "bfloat16", "float32")
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +35,12 @@ class Devices:
     ) -> "Devices":
         """`count` devices; by default, every host's, or as many of one's as divide the batch."""
         check_precision(precision)
+        is_alone = hosts.is_alone()
         available = sorted(jax.devices(), key=lambda device: device.process_index)
+        _warn_of_idle_gpu()
         if count is None:
             count = len(available)
-            while batch_size and batch_size % count and hosts.is_alone():
+            while batch_size and batch_size % count and is_alone:
                 count -= 1
         require(count <= len(available), "The device count", count, f"at most {len(available)}")
         divides = not batch_size or batch_size % count == 0
@@ -114,6 +119,13 @@ class Devices:
     def __str__(self) -> str:
         spread = f" in {jax.process_count()} processes" if self.mesh.is_multi_process else ""
         return f"{self.mesh.size} x {self.mesh.devices[0].device_kind}{spread}, {self.dtype}"
+
+
+@functools.cache
+def _warn_of_idle_gpu() -> None:
+    is_chosen = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    if jax.default_backend() == "cpu" and not is_chosen and NVIDIA_DRIVER.exists():
+        log.warning("This machine has a GPU, but JAX runs on the CPU. %s", hosts.GPU_ADVICE)
 
 
 def check_precision(precision: str) -> None:

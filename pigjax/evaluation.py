@@ -1,7 +1,6 @@
 """Scores a stored model on any labelled clips."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from pigjax.data.clips import (
     TESTED_SPLITS,
     Clip,
     describe_loss,
+    describe_unreadable,
     first_few,
     shares_footage,
     warn_of_faults,
@@ -32,6 +32,8 @@ from pigjax.progress import log
 from pigjax.reports.result_files import Result, write_results
 from pigjax.storage.model import StoredModel
 from pigjax.storage.run import RunFolder
+
+_MARK = ".evaluation"  # Of a folder whose results may be replaced, even if they were cut off.
 
 
 def evaluate(
@@ -70,7 +72,7 @@ def evaluate(
     faults = _faults(results)
     scored = [(clip, result.views) for clip, result in results if isinstance(result, Scored)]
     if not scored:
-        causes = first_few(map("{clip}: {cause}".format_map, faults["unreadable"]))
+        causes = describe_unreadable(faults)
         raise UserError(f"No clip of {source} is readable. {causes}.")
     clips, views = [clip for clip, _ in scored], np.stack([views for _, views in scored])
 
@@ -97,6 +99,7 @@ def evaluate(
         **faults,
     }
     predictions = metrics.prediction_table(views, clips, classes).assign(seen=~is_new)
+    (folder.path / _MARK).touch()
     write_results(folder, summary, predictions, lambda rows: _frames(clips, rows, sampling))
     return Result(folder.path, summary)
 
@@ -143,10 +146,7 @@ def _frames(clips: Sequence[Clip], rows: pd.DataFrame, sampling: Sampling) -> li
 def _refuse_other_results(folder: RunFolder, source: Path) -> None:
     """Only an earlier evaluation may be replaced."""
     files = (folder.metrics, folder.predictions, folder.report)
-    try:
-        is_evaluation = "weights_sha256" in json.loads(folder.metrics.read_bytes())
-    except (OSError, ValueError, TypeError):
-        is_evaluation = False
+    is_evaluation = (folder.path / _MARK).exists() and not folder.identity.exists()
     is_read = source.expanduser().resolve() == folder.predictions.resolve()
     is_taken = folder.identity.exists() or any(file.exists() for file in files)
     if folder.path.is_file() or is_read or (is_taken and not is_evaluation):

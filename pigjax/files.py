@@ -1,7 +1,9 @@
 """Files and folders that appear whole or not at all."""
 
 import contextlib
+import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +21,10 @@ def whole(path: Path) -> Iterator[Path]:
     """Gives a place to write a file or a folder, which then appears at `path` all at once."""
     with scratch_in(path.parent) as scratch:
         yield scratch / path.name
+        for written in scratch.rglob("*"):  # Or a power cut could leave the name without content.
+            if written.is_file():
+                with written.open("rb") as file:
+                    os.fsync(file)
         (scratch / path.name).replace(path)
 
 
@@ -48,6 +54,11 @@ def clear_scratch(folder: Path) -> None:
     """Removes what killed processes left. No other may be writing there."""
     for scratch in folder.glob(f"{_SCRATCH}*"):
         shutil.rmtree(scratch)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_json(value: object, path: Path) -> None:

@@ -16,6 +16,11 @@ from pigjax.errors import UserError, require
 
 T = TypeVar("T")
 
+GPU_ADVICE = (
+    'For an NVIDIA GPU, install pigjax with the extra "cuda", or "cuda12" for older drivers and '
+    "cards, and check CUDA_VISIBLE_DEVICES. To use the CPU, set JAX_PLATFORMS=cpu."
+)
+
 
 def join(coordinator: str, processes: int, process: int) -> None:
     """Meets the others at ADDRESS:PORT, the one address on which process 0 awaits them."""
@@ -39,7 +44,12 @@ def join_slurm() -> None:
 
 
 def is_alone() -> bool:
-    return jax.process_count() == 1
+    """Every command asks this before it computes, so it is here that JAX first meets a device."""
+    try:
+        return jax.process_count() == 1
+    except (RuntimeError, AssertionError) as error:  # The latter if its plugin is missing.
+        cause = str(error).partition("\n")[0].rstrip(".") or "none of JAX_PLATFORMS is installed"
+        raise UserError(f"JAX cannot use its device: {cause}. {GPU_ADVICE}") from error
 
 
 def is_lead() -> bool:

@@ -32,6 +32,7 @@ import importlib
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -53,6 +54,10 @@ VERBS = (
 Program = Callable[[Sequence[str]], int]  # From a command line to its exit status.
 
 
+class _TerminatedError(BaseException):
+    """As a scheduler ends a job. Unwinding lets a checkpoint that is being written finish."""
+
+
 def main(arguments: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
     return _with_messages(_dispatch, arguments)
@@ -65,6 +70,7 @@ def run() -> None:
 def run_program(program: Program) -> None:
     """Sets the process up for a program, runs it and exits."""
     _restart_with_huge_pages()
+    signal.signal(signal.SIGTERM, _terminate)
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -75,6 +81,11 @@ def run_program(program: Program) -> None:
     log.propagate = False
     with logging_redirect_tqdm([log]):
         sys.exit(_with_messages(program, sys.argv[1:]))
+
+
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+    raise _TerminatedError
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
@@ -98,6 +109,9 @@ def _with_messages(program: Program, arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         return 130
+    except _TerminatedError:
+        print("Stopped by SIGTERM. Run the same command to go on.", file=sys.stderr)
+        return 143
 
 
 def _restart_with_huge_pages() -> None:

@@ -64,8 +64,9 @@ def train(
 @contextlib.contextmanager
 def open_bench(config: ConfigDict) -> Iterator[Bench]:
     """The config's job with prepared clips, ready to be timed. It leaves the devices alone."""
-    settings.check(config)
     own, random = (config.copy_and_resolve_references() for _ in range(2))
+    random.model.weights = "random"
+    settings.check(random)
     own.data.folds = random.data.folds = 0
     with tempfile.TemporaryDirectory(prefix="pigjax-") as folder:
         scratch = Path(folder)
@@ -73,7 +74,6 @@ def open_bench(config: ConfigDict) -> Iterator[Bench]:
         random.data.update(
             dataset="clips", fps=None, tracks=None, labels="", test_share=0.0, validation_share=0.0
         )
-        random.model.weights = "random"
         dataset = open_dataset(random)
         dataset.prepare()
         if config.data.path:

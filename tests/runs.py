@@ -44,12 +44,15 @@ def tiny_config(data, settings=(), method="pmbscn"):
     return load_config(method, "small", flags(data, settings, method))
 
 
-def frozen_config(data, settings=()):
-    """The recommended recipe, with a tiny encoder of random weights."""
+def frozen_flags(settings=()):
+    """They give the recommended recipe a tiny encoder of random weights."""
     chosen = {"model.name": "dino_motion_mini", "model.weights": "random", "precision": "float32"}
-    chosen |= {"data.crop_size": 28, "data.frames": 4, "data.flow_stack": 4, "data.path": data}
-    flags = [f"--config.{name}={value}" for name, value in (chosen | dict(settings)).items()]
-    return load_config("recommended", "small", flags)
+    chosen |= {"data.crop_size": 28, "data.frames": 4, "data.flow_stack": 4, **dict(settings)}
+    return [f"--config.{name}={value}" for name, value in chosen.items()]
+
+
+def frozen_config(data, settings=()):
+    return load_config("recommended", "small", frozen_flags({"data.path": data, **dict(settings)}))
 
 
 def coloured_clip(path, colour, seed, frames=20, size=(24, 32)):

@@ -120,7 +120,7 @@ def test_the_project_reads_back_to_the_same_bouts(pen):
 
 
 def test_the_overlay_lasts_as_long_as_its_video(pen):
-    assert probe(next(pen.folder.glob("overlay/*a.mp4"))).duration_s == pytest.approx(40, abs=0.1)
+    assert probe(next(pen.folder.glob("overlay/a.*"))).duration_s == pytest.approx(40, abs=0.1)
 
 
 def test_the_report_opens_in_a_browser(pen, tmp_path):

@@ -14,7 +14,6 @@ import pytest
 import pigjax
 from pigjax import settings
 from pigjax.commands.flags import load_config
-from pigjax.data.synthetic import MOTION_ONLY
 from pigjax.devices import Devices
 from pigjax.models.network import Network
 from pigjax.training.recipe import Recipe
@@ -26,6 +25,8 @@ from tests.runs import command, first_batch, read_predictions
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
+# Any one frame of these is a lone pig somewhere on the same ring, so only motion tells them apart.
+MOTION_ONLY = ("investigating", "lying", "motoring", "scratching", "walking")
 
 
 @pytest.fixture

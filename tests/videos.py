@@ -60,8 +60,8 @@ def make_video(
     with av.open(f"file:{path}", "w", format, container_options=muxer_options) as container:
         stream = container.add_stream(codec, fps, options)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         stream.codec_context.time_base = tick
         stream.codec_context.thread_count = 1
         configure(stream)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pigjax.analysis.store import Store, open_store
 from pigjax.errors import UserError
-from pigjax.files import clear_scratch, held, whole
+from pigjax.files import clear_scratch, held, sha256_of, whole
 
 _STORE = ".windows.sqlite"
 
@@ -41,9 +41,7 @@ class AnalysisFolder:
         store.note_written(hashlib.sha256(text).hexdigest())
         for number in itertools.count(1):
             file = self.path / ("bouts.boris" if number == 1 else f"bouts-{number}.boris")
-            if not file.exists() or store.was_written(
-                hashlib.sha256(file.read_bytes()).hexdigest()
-            ):
+            if not file.exists() or store.was_written(sha256_of(file)):
                 break
         with whole(file) as partial:
             partial.write_bytes(text)

@@ -32,6 +32,11 @@ class Recording:
     tracks: Path | None = None
     fps: float | None = None  # Overrides its own timing.
 
+    @property
+    def overlay_name(self) -> str:
+        """One name for the folders and the file, so that namesakes stay apart."""
+        return "_".join(part for part in self.name.split("/") if part.strip("."))[-200:] + ".mp4"
+
 
 @dataclasses.dataclass(frozen=True)
 class Placed:

@@ -15,6 +15,7 @@ from pigjax.commands.flags import (
     load_options,
 )
 from pigjax.errors import UserError
+from pigjax.files import whole
 from pigjax.formats.tables import as_csv, write_csv
 from pigjax.progress import Progress, log
 
@@ -57,7 +58,8 @@ def run(arguments: Sequence[str]) -> int:
             log.warning("%s", result)
         sys.stdout.flush()
     if options.csv not in (None, STANDARD_OUTPUT):
-        write_csv(_table(lines, model.classes), options.csv)
+        with whole(options.csv) as partial:
+            write_csv(_table(lines, model.classes), partial)
     return 1 if any(line["error"] for line in lines) else 0
 
 

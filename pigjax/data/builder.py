@@ -19,13 +19,14 @@ from pigjax.data.clips import (
     Clip,
     class_names,
     describe_loss,
+    describe_unreadable,
     first_few,
     name_key,
     with_digests,
 )
 from pigjax.data.decoding import Decoded, Sampling, decode_clips
-from pigjax.data.local_tfds import LocalBuilder, LocalInfo
-from pigjax.data.records import Records, join_pieces, split_into_pieces
+from pigjax.data.local_tfds import LocalBuilder, LocalInfo, damaged_cache
+from pigjax.data.records import Lazy, Record, Records, join_pieces, split_into_pieces
 from pigjax.data.sources import Reading, layout_warnings, read_source
 from pigjax.data.splits import Split, assign_splits, split_counts
 from pigjax.errors import UserError
@@ -116,7 +117,15 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             return []
         lengths = [self.info.metadata["lengths"][index] for index in indices]
         labels = [self.classes.index(clip.label) for clip in self.clips(split)]
-        return join_pieces(self.as_data_source(split), self._kinds, lengths, labels)
+        source = self.as_data_source(split)
+
+        def piece(number: int) -> Record:
+            try:
+                return source[number]
+            except RuntimeError as error:
+                raise damaged_cache(Path(self.data_dir), error) from error
+
+        return join_pieces(Lazy(len(source), piece), self._kinds, lengths, labels)
 
     def summary(self) -> dict[str, Any]:
         """What a run's results say about the prepared data."""
@@ -233,5 +242,5 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         untrained = sorted(set(self.classes) - {clip.label for clip in self.clips("train")})
         if empty or untrained:
             lacking = f"the {empty[0]} split" if empty else f"training the class {untrained[0]!r}"
-            causes = first_few(map("{clip}: {cause}".format_map, self.info.metadata["unreadable"]))
+            causes = describe_unreadable(self.info.metadata)
             raise UserError(f"No readable clip is left for {lacking}. Unreadable: {causes}.")

@@ -1,7 +1,6 @@
 """A labelled span of a video, and what a list of them holds: classes and duplicates."""
 
 import bisect
-import hashlib
 import math
 import unicodedata
 from collections import defaultdict
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pigjax.errors import UserError
+from pigjax.files import sha256_of
 from pigjax.formats.crops import Track
 from pigjax.formats.spans import Span
 from pigjax.progress import log
@@ -86,6 +86,10 @@ def warn_of_faults(faults: Mapping[str, Any]) -> None:
     for fault, consequence in (("unreadable", "left out"), ("damaged", "used in part")):
         for clip in faults[fault]:
             log.warning("%s is %s, and %s: %s.", clip["clip"], fault, consequence, clip["cause"])
+
+
+def describe_unreadable(faults: Mapping[str, Any]) -> str:
+    return first_few(map("{clip}: {cause}".format_map, faults["unreadable"]))
 
 
 def class_names(clips: Sequence[Clip]) -> list[str]:
@@ -172,5 +176,4 @@ def with_digests(clips: Sequence[Clip], cache_dir: Path | None = None) -> list[C
 
 def _hash_file(path: str, version: tuple[int, ...]) -> str:
     """`version` is here only to be part of the cache's key."""
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(Path(path))

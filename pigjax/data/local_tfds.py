@@ -5,6 +5,15 @@ from pathlib import Path
 
 import filelock
 import tensorflow_datasets as tfds
+from google.protobuf.json_format import ParseError
+
+from pigjax.errors import UserError
+
+
+def damaged_cache(folder: Path, cause: Exception) -> UserError:
+    return UserError(
+        f"{folder} is damaged ({str(cause)[:200]}). Delete it, and it is prepared again."
+    )
 
 
 class LocalInfo(tfds.core.DatasetInfo):
@@ -17,7 +26,10 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
 
     def __init__(self, config_name: str, data_dir: Path) -> None:
         self._own_config = tfds.core.BuilderConfig(name=config_name)
-        super().__init__(data_dir=data_dir, config=self._own_config, file_format="array_record")
+        try:
+            super().__init__(data_dir=data_dir, config=self._own_config, file_format="array_record")
+        except (ValueError, ParseError) as error:
+            raise damaged_cache(data_dir / self.name / config_name, error) from error
 
     def prepare(self) -> None:
         """Writes the dataset unless it exists. It appears whole or not at all."""
@@ -27,7 +39,10 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             for abandoned in folder.glob("*incomplete*"):
                 shutil.rmtree(abandoned)
             offline = tfds.download.DownloadConfig(try_download_gcs=False)
-            self.download_and_prepare(download_config=offline)
+            try:
+                self.download_and_prepare(download_config=offline)
+            except RuntimeError as error:  # ArrayRecord's word for a write that failed.
+                raise UserError(f"The clips cannot be prepared in {folder}: {error}") from error
         self.info.read_from_directory(self.data_dir)  # Another process may have written it.
 
     def get_builder_config(self, name: str, version: object = None) -> tfds.core.BuilderConfig:

@@ -5,7 +5,6 @@ They show that the pipeline can learn motion. They say nothing about real pigs.
 
 import dataclasses
 import itertools
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from pigjax.data.workers import worker_pool
+from pigjax.files import whole
 from pigjax.formats.tables import write_csv
 from pigjax.formats.video import write_video
 from pigjax.progress import Progress
@@ -27,8 +27,6 @@ CLASSES = {
     "tsml": ("drinking", "eating", "fighting", "investigating", "lying", "walking"),
 }
 CLASSES["recommended"] = CLASSES["tsml"]
-# Any one frame of these is a lone pig somewhere on the same ring, so only motion tells them apart.
-MOTION_ONLY = ("investigating", "lying", "motoring", "scratching", "walking")
 
 _CENTRE = complex(WIDTH, HEIGHT) / 2
 _SUBPIXEL_BITS = 4
@@ -118,8 +116,8 @@ def generate(
         if not table.exists():
             with worker_pool() as pool:
                 rows = list(Progress(pool.map(write, jobs), desc="Generating", total=len(jobs)))
-            write_csv(pd.DataFrame(rows, columns=["path", "label", "group"]), folder / ".table")
-            shutil.move(folder / ".table", table)  # Last, and at once: it marks the set as whole.
+            with whole(table) as partial:  # Last, since it marks the set as whole.
+                write_csv(pd.DataFrame(rows, columns=["path", "label", "group"]), partial)
     return table
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from pigjax.formats.crops import Track
 from pigjax.formats.picture import Picture, Size, pictures_of
-from pigjax.formats.spans import Span
+from pigjax.formats.spans import Span, union
 from pigjax.formats.timeline import Shown, Timeline
 from pigjax.formats.video_file import PathLike, VideoError, ffmpeg_name, open_video
 
@@ -255,9 +255,10 @@ def write_video(path: PathLike, frames: Iterable[np.ndarray], fps: float) -> Non
     options = {"preset": "veryfast", "crf": "18", "x264-params": "threads=1:cpu-independent=1"}
     with av.open(ffmpeg_name(path), "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
-        stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.colorspace = 6  # BT.601, as converted; players guess 709 for HD.
+        codec = stream.codec_context
+        codec.height, codec.width = (side + side % 2 for side in first.shape[:2])
+        codec.pix_fmt = "yuv420p"
+        codec.colorspace = 6  # BT.601, as converted; players guess 709 for HD.
         for rgb in chain([first], rest):
             if rgb.shape != first.shape:
                 raise ValueError(f"frames differ in shape: {first.shape} and {rgb.shape}")
@@ -376,7 +377,4 @@ def _add_tail(lost: list[Span], end_s: float, cut_off_s: float, stop_s: float) -
 
 def _add_span(spans: list[Span], start_s: float, stop_s: float) -> None:
     """Appends a span unless it is empty, joining it to the last one if they touch."""
-    if spans and start_s <= spans[-1][1]:
-        spans[-1] = (spans[-1][0], stop_s)
-    elif stop_s > start_s:
-        spans.append((start_s, stop_s))
+    spans[-1:] = union([*spans[-1:], (start_s, stop_s)])

@@ -22,9 +22,8 @@ _DEMUXERS = (
     "aac,flac,mp3,wav"  # Sound, to be refused by its proper name.
 )
 _STILL_IMAGE_BRANDS = (b"avif", b"heic", b"heix", b"mif1")  # Photos in MP4's container.
-_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _MAX_READ_FAILURES = 100
-# PyAV 18, the last for Python 3.11, fails on a title that is not UTF-8 unless told otherwise.
+# PyAV 18 fails on a title that is not UTF-8 unless told otherwise.
 _ANY_TITLE: dict = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
@@ -56,7 +55,7 @@ class VideoFile:
             streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height
         )
         self.tick_s = float(self.stream.time_base or 0)
-        self.is_raw = bool(container.format.flags & _NO_TIMESTAMPS)
+        self.is_raw = bool(container.format.flags & av.format.Flags.no_timestamps.value)
         self._container = container
         self._head = head
         self._reached_s: dict[int, float] = {}  # Where the packets of each stream end.
@@ -77,8 +76,11 @@ class VideoFile:
                     if packet.size and index == self.stream.index:
                         yield packet
                 return
-            except av.FFmpegError:
+            except av.FFmpegError as error:
                 failures += 1
+                # Junk is passed over, but a disk that has gone must not look like the video's end.
+                if failures == _MAX_READ_FAILURES and isinstance(error, OSError):
+                    raise VideoError(self.path, f"it cannot be read ({error.strerror})") from error
 
     def is_indexed_start(self, packet: av.Packet) -> bool:
         """Whether the index lists this as the first keyframe. Damage clears the packet's flag."""

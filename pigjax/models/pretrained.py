@@ -1,5 +1,6 @@
 """Published weights: ImageNet's from timm's files, and Kinetics' from torchvision's."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +67,8 @@ def download(repository: str, what: str) -> Path:
 
     if isinstance(cached := try_to_load_from_cache(repository, FILE), str):
         return Path(cached)
-    # The environment variable would come too late if the client has been imported before.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # For the client's native downloader.
+    # That comes too late for the client itself, which has been imported.
     disabled, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
         return Path(hf_hub_download(repository, FILE, token=False))
@@ -81,7 +83,10 @@ def download(repository: str, what: str) -> Path:
 
 def way_out(repository: str) -> str:
     address = f"https://huggingface.co/{repository}"
-    return f"Set model.weights to the path of a whole copy of {FILE} from {address}."
+    return (
+        f"Set model.weights to the path of a whole copy of {FILE} from {address}, "
+        "or delete a damaged download."
+    )
 
 
 def load(

@@ -27,6 +27,7 @@ def write_results(
 ) -> None:
     """predictions.csv, report.html and, last, metrics.json."""
     page = run_page.render(summary, predictions, frames_of, history)
+    folder.metrics.unlink(missing_ok=True)
     with whole(folder.predictions) as table_file, whole(folder.report) as page_file:
         write_csv(predictions, table_file)
         page_file.write_text(page, encoding="utf-8", errors="backslashreplace")

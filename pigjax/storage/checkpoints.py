@@ -1,33 +1,51 @@
 """Orbax checkpoints of a run in training. Each appears whole or not at all."""
 
+import contextlib
+import functools
 import glob
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import orbax.checkpoint as ocp
 
+from pigjax import hosts
 from pigjax.devices import placed
 from pigjax.errors import UserError
 from pigjax.models.network import Tree
+from pigjax.progress import log
 from pigjax.storage.description import Description
 
 
+class Saved(NamedTuple):
+    step: int
+    arrays: Tree
+    history: dict[str, Any]
+
+
 class Checkpoints:
-    """The newest checkpoint of a run, written in the background. `close` waits for the write.
+    """The two newest checkpoints of a run, written in the background. `close` waits for the write.
 
     The latest state and the best weights are saved together, so no kill can part them.
     """
 
     def __init__(self, folder: Path, description: Description) -> None:
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(
-            folder, options=options, item_handlers=_handlers(folder)
-        )
         self._folder, self._description = folder, description
+        self._manager: ocp.CheckpointManager | None = None
 
-    def latest_step(self) -> int | None:
-        return self._manager.latest_step()
+    def restore(self, shapes: Tree, sharding: jax.sharding.Sharding) -> Saved | None:
+        """The newest that is whole, on whichever devices there are now. Others are set aside."""
+        steps = (int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())
+        for step in hosts.from_lead(lambda: sorted(steps, reverse=True)):
+            folder = self._folder / str(step)
+            try:
+                return hosts.on_each(functools.partial(_read, folder, shapes, sharding))
+            except UserError as error:
+                log.warning("%s It is set aside, and its steps are taken again.", error)
+                hosts.on_lead(functools.partial(_set_aside, folder))
+        return None
 
     def save(self, step: int, arrays: Tree, history: dict[str, Any]) -> None:
         items = ocp.args.Composite(
@@ -35,37 +53,55 @@ class Checkpoints:
             description=ocp.args.JsonSave(self._description.to_json()),
             history=ocp.args.JsonSave(history),
         )
-        self._manager.save(step, args=items, force=True)
-
-    def restore(
-        self, step: int, shapes: Tree, sharding: jax.sharding.Sharding
-    ) -> tuple[Tree, dict[str, Any]]:
-        """The arrays, on whichever devices there are now, and the history."""
-        folder = self._folder / str(step)
-        return _read_arrays(folder, shapes, sharding), _read(
-            folder, "history", ocp.args.JsonRestore()
-        )
+        if self._manager is None:  # Only now, since it would read the damaged ones.
+            options = ocp.CheckpointManagerOptions(
+                preservation_policy=ocp.checkpoint_managers.LatestN(2), cleanup_tmp_directories=True
+            )
+            self._manager = ocp.CheckpointManager(
+                self._folder, options=options, item_handlers=_handlers(self._folder)
+            )
+        with self._naming_failure():
+            self._manager.save(step, args=items, force=True)
 
     def close(self) -> None:
-        self._manager.close()
+        if self._manager:
+            with self._naming_failure():
+                self._manager.close()
+
+    @contextlib.contextmanager
+    def _naming_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, OSError) as error:  # TensorStore reports a full disk as the former.
+            raise UserError(
+                f"A checkpoint cannot be written in {self._folder}: {_first_line(error)}. Earlier "
+                "ones are kept, so make room and run the same command."
+            ) from error
 
 
-def _read_arrays(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Tree:
+def _read(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Saved:
     """Exactly the arrays of `shapes`: one missing, extra or of another shape is an error."""
     wanted = placed(shapes, sharding)
     strictly = ocp.checkpoint_utils.construct_restore_args(wanted)
-    return _read(folder, "arrays", ocp.args.PyTreeRestore(wanted, strictly))
-
-
-def _read(folder: Path, item: str, args: ocp.args.CheckpointArgs) -> Any:
+    items = ocp.args.Composite(
+        arrays=ocp.args.PyTreeRestore(wanted, strictly), history=ocp.args.JsonRestore()
+    )
     try:
         with ocp.Checkpointer(ocp.CompositeCheckpointHandler(**_handlers(folder))) as checkpointer:
-            return checkpointer.restore(folder, ocp.args.Composite(**{item: args}))[item]
-    except jax.errors.JaxRuntimeError:
-        raise  # The device's fault, not the files'.
+            restored = checkpointer.restore(folder, items)
+    except (jax.errors.JaxRuntimeError, MemoryError, PermissionError):
+        raise  # No fault of the files.
     except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
-        cause = str(error).splitlines()[0][:300]
-        raise UserError(f"{folder} is damaged and cannot be read: {cause}") from error
+        raise UserError(f"{folder} is damaged: {_first_line(error)}.") from error
+    return Saved(int(folder.name), restored["arrays"], restored["history"])
+
+
+def _set_aside(folder: Path) -> None:
+    folder.replace(tempfile.mkdtemp(prefix=f"damaged-{folder.name}-", dir=folder.parent.parent))
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300].rstrip(".")
 
 
 def _handlers(folder: Path) -> dict[str, ocp.CheckpointHandler]:

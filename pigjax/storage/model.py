@@ -1,7 +1,6 @@
 """A trained model as a folder of safetensors and JSON: a run's own, and every export."""
 
 import dataclasses
-import hashlib
 import json
 import math
 import os
@@ -16,7 +15,7 @@ import safetensors.numpy
 
 from pigjax.data.clips import TESTED_SPLITS, Clip
 from pigjax.errors import UserError
-from pigjax.files import whole, write_json
+from pigjax.files import sha256_of, whole, write_json
 from pigjax.models.network import Weights
 from pigjax.models.tensors import TensorError, by_name, check_tensors, read_tensors
 from pigjax.storage.description import Description
@@ -78,7 +77,7 @@ class StoredModel:
         wanted = {name: leaf.shape for name, leaf in by_name(shapes).items()}
         try:
             check_tensors(tensors := read_tensors(file), wanted)
-            if _digest(file) != self.digest:
+            if sha256_of(file) != self.digest:
                 raise TensorError(f"it has been altered, as its checksum in {DESCRIPTION} shows")
         except TensorError as error:
             raise UserError(f"{file} does not hold this model's weights: {error}.") from error
@@ -102,7 +101,7 @@ def write_model(
         except safetensors.SafetensorError as error:
             raise UserError(f"{folder / WEIGHTS} cannot be written: {error}") from error
         stored = description.to_json() | {
-            "weights_sha256": _digest(partial / WEIGHTS),
+            "weights_sha256": sha256_of(partial / WEIGHTS),
             "scores": provenance.scores,
             "data": provenance.data,
             "clips": [_row_of(clip) for clip in provenance.clips],
@@ -117,11 +116,6 @@ def _why_no_model(path: Path) -> str:
     if RunFolder(path).identity.exists():
         return "holds no trained model yet. Run its training command again to finish it"
     return f"holds no trained model. Give the folder of a finished run, or one with {DESCRIPTION}"
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _row_of(clip: Clip) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class RunFolder:
                 self.students,
                 self.model,
                 self.metrics,
-                *self.checkpoints.glob("[0-9]*"),
+                *(step for step in self.checkpoints.glob("*") if step.name.isdecimal()),
             )
             if not any(path.exists() for path in saved):
                 write_json({"format_version": FORMAT_VERSION, **vars(identity)}, self.identity)

@@ -1,7 +1,9 @@
 """A frozen model's view of a prepared dataset. It is computed once, and kept beside the records."""
 
+import contextlib
 import dataclasses
 import hashlib
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,9 +37,10 @@ class Features:
         placed = devices.local.replicate(weights)
 
         def stored(file: Path, records: Records) -> list[Summaries]:
-            if not file.exists():
-                with whole(file) as partial:
-                    _write(partial, list(scorer.summaries(placed, records)))
+            with contextlib.suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+                return _read(file)
+            with whole(file) as partial:
+                _write(partial, list(scorer.summaries(placed, records)))
             return _read(file)
 
         self._by_clip: dict[Clip, Summaries] = {}

@@ -94,14 +94,12 @@ def _resume(
     trainer: Trainer, checkpoints: Checkpoints, start: Callable[[], Weights]
 ) -> tuple[int, State, Weights, History]:
     """The steps done, the state after them, the best weights so far and the history."""
-    network, step = trainer.step.network, checkpoints.latest_step()
-    if step is None:
-        state = trainer.start(start())
-        return 0, state, _copy(state.weights, trainer.devices), History()
-    log.info("Resuming after step %d.", step)
-    shapes = {"latest": trainer.state_shapes, "best": network.shapes}
-    arrays, history = checkpoints.restore(step, shapes, trainer.devices.replicated)
-    return step, arrays["latest"], arrays["best"], History(**history)
+    shapes = {"latest": trainer.state_shapes, "best": trainer.step.network.shapes}
+    if saved := checkpoints.restore(shapes, trainer.devices.replicated):
+        log.info("Resuming after step %d.", saved.step)
+        return saved.step, saved.arrays["latest"], saved.arrays["best"], History(**saved.history)
+    state = trainer.start(start())
+    return 0, state, _copy(state.weights, trainer.devices), History()
 
 
 def _copy(weights: Weights, devices: Devices) -> Weights:

@@ -1,0 +1,75 @@
+"""Kills, full disks, damaged checkpoints and devices that JAX cannot use."""
+
+import resource
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+import pigjax
+from experiments import faults
+from pigjax import devices
+from tests.runs import assert_same_run, flags, newest_checkpoint, start, tiny_config
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    return faults.kinds_of_work(tmp_path_factory.mktemp("work"), recording_s=100)
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("preparation", signal.SIGKILL),
+        ("analysis", signal.SIGTERM),
+        pytest.param("export", signal.SIGKILL, marks=pytest.mark.slow),
+        pytest.param("checkpoint write", signal.SIGTERM, marks=pytest.mark.slow),
+    ],
+)
+def test_killed_work_ends_as_if_unbroken(kinds, name, how, tmp_path):
+    assert set(faults.outcomes(kinds[name], tmp_path, 1, np.random.default_rng(3), how)) == {True}
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, colours, tmp_path, caplog):
+    config = tiny_config(colours, {"train.checkpoint_every_s": 0})
+    pigjax.train(config, tmp_path)
+    shutil.rmtree(tmp_path / "model")
+    step = newest_checkpoint(tmp_path)
+    for file in (tmp_path / f"checkpoints/{step}").rglob("*"):
+        if file.is_file():
+            file.write_bytes(file.read_bytes()[:100])
+    with caplog.at_level("INFO", "pigjax"):
+        pigjax.train(config, tmp_path)
+    assert f"checkpoints/{step} is damaged" in caplog.text
+    assert f"Resuming after step {step - 1}." in caplog.text
+    assert_same_run(tmp_path, finished.workdir)
+
+
+def test_a_disk_that_takes_no_more_is_named_and_the_run_goes_on_later(finished, colours, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    process = start(
+        "--config=pmbscn:small", f"--workdir={tmp_path}", *flags(colours), preexec_fn=limit
+    )
+    _, messages = process.communicate()
+    assert process.returncode == 2, messages
+    assert "A checkpoint cannot be written" in messages.splitlines()[-1]
+    assert_same_run(pigjax.train(tiny_config(colours), tmp_path).workdir, finished.workdir)
+
+
+def test_a_device_that_jax_cannot_use_names_the_setting(frozen):
+    process = start("predict", frozen.workdir, "any.mp4", env={"JAX_PLATFORMS": "rocm"})
+    _, messages = process.communicate()
+    assert process.returncode == 2
+    assert "JAX_PLATFORMS=cpu" in messages
+    assert "Traceback" not in messages
+
+
+@pytest.mark.skipif(devices.jax.default_backend() != "cpu", reason="JAX uses the GPU")
+def test_an_idle_gpu_is_pointed_out(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(devices, "NVIDIA_DRIVER", tmp_path)
+    devices._warn_of_idle_gpu.__wrapped__()
+    is_chosen = bool(devices.jax.config.values["jax_platforms"])
+    assert ("JAX runs on the CPU" in caplog.text) != is_chosen
