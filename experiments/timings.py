@@ -47,8 +47,11 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     _film(folder / "long.mp4", len(starts) * 5, 5, seed=0)
     table = {"path": "long.mp4", "label": starts % 5, "start_s": starts, "stop_s": starts + 1}
     write_csv(pd.DataFrame(table), folder / "events.csv")
-    events = ["--config.data.path=events.csv", "--config.data.folds=4", "--workdir=folds"]
-    yield f"train with 4 folds, {len(starts)} events in one file", [*tiny, *events]
+    events = flags(["data.path=events.csv", "data.folds=4", "data.split_by_group=False"])
+    yield (
+        f"train with 4 folds, {len(starts)} events in one file",
+        [*tiny, *events, "--workdir=folds"],
+    )
 
     _film(folder / "0.mp4", 720, 1, seed=0)
     names = [f"{number}.mp4" for number in range(12 * scale)]

@@ -119,7 +119,9 @@ def _partition(pool: Sequence[Clip], splitting: Splitting) -> tuple[list[set[int
     if len(set(units)) < count:
         raise UserError(
             f"data.folds is {count}, and there are only {len(set(units))} independent {unit}s "
-            "(copies and overlapping events count as one). Ask for fewer folds."
+            "(copies and overlapping events count as one). Ask for fewer folds"
+            + ", or set data.split_by_group=False, which flatters scores" * (unit != "clip")
+            + "."
         )
     labels, rows = [clip.label for clip in pool], np.zeros(len(pool))
     stratified = StratifiedGroupKFold(count, shuffle=True, random_state=splitting.seed)
