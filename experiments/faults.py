@@ -1,6 +1,6 @@
 """Kills each kind of work at random moments, and checks that running it again ends as if unbroken.
 
-    python -m experiments.faults [--kills=20]
+    python -m experiments.faults [--kills=20] [KIND ...]
 
 The models are tiny and the clips synthetic, so that the moments fall in the work itself.
 """
@@ -124,10 +124,14 @@ def _check(process: subprocess.Popen, allowed: Sequence[int]) -> None:
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("python -m experiments.faults", description=__doc__)
     parser.add_argument("--kills", type=int, default=20, help="of each kind of work")
-    kills, rng, failures = parser.parse_args(arguments).kills, np.random.default_rng(0), 0
+    parser.add_argument("kinds", nargs="*", help="of work, such as export (default: all)")
+    options, failures = parser.parse_args(arguments), 0
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PIGJAX_CACHE"] = f"{scratch}/shared"
         for name, work in kinds_of_work(Path(scratch)).items():
+            if options.kinds and name not in options.kinds:
+                continue
+            kills, rng = options.kills, np.random.default_rng(0)
             ends = list(outcomes(work, Path(scratch, name), kills, rng))
             print(
                 f"{name}: {kills} kills in {len(ends)} jobs, {sum(ends)} as if unbroken", flush=True

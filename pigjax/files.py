@@ -20,7 +20,12 @@ _SCRATCH = ".partial-"
 def whole(path: Path) -> Iterator[Path]:
     """Gives a place to write a file or a folder, which then appears at `path` all at once."""
     with scratch_in(path.parent) as scratch:
-        yield scratch / path.name
+        try:
+            yield scratch / path.name
+        except OSError as error:
+            if error.errno and not error.filename:  # A full disk names no file.
+                error.filename = str(path)
+            raise
         for written in scratch.rglob("*"):  # Or a power cut could leave the name without content.
             if written.is_file():
                 with written.open("rb") as file:

@@ -71,6 +71,7 @@ def run_program(program: Program) -> None:
     """Sets the process up for a program, runs it and exits."""
     _restart_with_huge_pages()
     signal.signal(signal.SIGTERM, _terminate)
+    from absl import logging as absl_logging
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -79,6 +80,9 @@ def run_program(program: Program) -> None:
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     log.propagate = False
+    # Orbax logs a traceback for each array that fails, and then raises the error that we report.
+    for library in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):
+        library.setLevel(logging.CRITICAL)
     with logging_redirect_tqdm([log]):
         sys.exit(_with_messages(program, sys.argv[1:]))
 

@@ -400,3 +400,13 @@ def test_a_project_is_in_the_players_time_and_may_cover_other_videos(frozen, tmp
     shutil.rmtree(tmp_path / "south")
     with pytest.raises(UserError, match="both match"):
         pigjax.analyze(frozen.workdir, tmp_path / "north", tmp_path / "one", events=project)
+
+
+def test_a_recording_of_mere_glimpses_has_no_bouts_and_no_coverage(frozen, two_pigs):
+    folder = two_pigs.parent
+    found = pigjax.analyze(
+        frozen.workdir, folder, folder / "out", tracks=table(two_pigs, "5,1,3,3,9,9"), overlay=True
+    )
+    assert found.bouts.empty
+    assert found.budget["coverage"].tolist() == [0] * 4
+    assert "No subject was observed" in (found.folder / "report.html").read_text()

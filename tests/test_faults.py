@@ -10,7 +10,8 @@ import pytest
 import pigjax
 from experiments import faults
 from pigjax import devices
-from tests.runs import assert_same_run, flags, newest_checkpoint, start, tiny_config
+from pigjax.errors import UserError
+from tests.runs import assert_same_run, flags, frozen_config, newest_checkpoint, start, tiny_config
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,8 @@ def test_a_disk_that_takes_no_more_is_named_and_the_run_goes_on_later(finished, 
     )
     _, messages = process.communicate()
     assert process.returncode == 2, messages
-    assert "A checkpoint cannot be written" in messages.splitlines()[-1]
+    assert "checkpoints: File too large" in messages.splitlines()[-1]
+    assert "Traceback" not in messages
     assert_same_run(pigjax.train(tiny_config(colours), tmp_path).workdir, finished.workdir)
 
 
@@ -73,3 +75,44 @@ def test_an_idle_gpu_is_pointed_out(tmp_path, monkeypatch, caplog):
     devices._warn_of_idle_gpu.__wrapped__()
     is_chosen = bool(devices.jax.config.values["jax_platforms"])
     assert ("JAX runs on the CPU" in caplog.text) != is_chosen
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.boris", "[" * 10**6, "recursion"),
+        ("a.xml", "<a>" * 10**6, "limit of 64"),
+        ("a.csv", None, "more than 64 MiB"),
+        ("a.json", None, "more than 256 MiB"),
+        ("a.xml", None, "more than 512 MiB"),
+    ],
+    ids=lambda value: str(value)[:8],
+)
+def test_input_past_a_limit_is_refused_under_a_cap(name, content, message, tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    with (tmp_path / name).open("w") as file:
+        file.write(content) if content else file.truncate(2**32)  # Sparse, so it takes no room.
+    process = start("inspect", tmp_path / name, preexec_fn=cap, env={"OPENBLAS_NUM_THREADS": "1"})
+    assert message in process.communicate()[1]
+    assert process.returncode == 2
+
+
+def test_a_damaged_cache_is_mended_or_named(frozen, stills, tmp_path):
+    config = frozen_config(stills, {"cache_dir": tmp_path / "cache"})
+    pigjax.train(config, tmp_path / "first")
+    for pattern, run in (
+        ("*.npz", "second"),
+        ("*array_record*", None),
+        ("dataset_info.json", None),
+    ):
+        for file in (tmp_path / "cache").rglob(pattern):
+            file.write_bytes(file.read_bytes()[:50])
+        if run:
+            assert pigjax.train(config, tmp_path / run).metrics == frozen.metrics
+            shutil.rmtree(next((tmp_path / "cache").rglob("features-*")))
+        else:
+            with pytest.raises(UserError, match=r"is damaged.*Delete it"):
+                pigjax.train(config, tmp_path / "third")

@@ -41,7 +41,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             offline = tfds.download.DownloadConfig(try_download_gcs=False)
             try:
                 self.download_and_prepare(download_config=offline)
-            except RuntimeError as error:  # ArrayRecord's word for a write that failed.
+            except (OSError, RuntimeError) as error:  # The latter is ArrayRecord's failed write.
                 raise UserError(f"The clips cannot be prepared in {folder}: {error}") from error
         self.info.read_from_directory(self.data_dir)  # Another process may have written it.
 

@@ -1,5 +1,6 @@
 """CVAT for video 1.1: a track for each animal, with its behaviour as label or attribute."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ from pigjax.formats.tables import check_size, keyword
 from pigjax.formats.tracks import Boxes, checked_boxes
 
 MAX_BYTES = 2**29  # About four million boxes.
+MAX_DEPTH = 64  # CVAT needs 8.
 _BEHAVIOUR = ("behaviour", "behavior", "action", "activity")  # Names of the attribute.
 
 
@@ -23,7 +25,7 @@ def read_cvat(path: Path) -> Task:
     check_size(path, path.stat().st_size, MAX_BYTES)
     meta, tracks = ElementTree.Element("meta"), {}
     try:
-        for _, element in ElementTree.iterparse(path):
+        for element in _elements(path):
             if element.tag == "meta":
                 meta = element
                 if meta.find("project") is not None:
@@ -40,6 +42,17 @@ def read_cvat(path: Path) -> Task:
         raise UserError(f"{path} holds no tracks of boxes. Export it as 'CVAT for video 1.1'.")
     names = (meta.findtext(place, "").strip() for place in (".//source", "task/name"))
     return Task([name for name in names if name], tracks)
+
+
+def _elements(path: Path) -> Iterator[ElementTree.Element]:
+    """Each as it ends."""
+    depth = 0
+    for event, element in ElementTree.iterparse(path, ("start", "end")):
+        depth += 1 if event == "start" else -1
+        if depth > MAX_DEPTH:
+            raise ValueError(f"it nests deeper than the limit of {MAX_DEPTH}")
+        if event == "end":
+            yield element
 
 
 def _boxes(track: ElementTree.Element, meta: ElementTree.Element, where: str) -> Boxes | None:

@@ -1,5 +1,6 @@
 """Tables as people and spreadsheets save them, and result tables that are safe to open in one."""
 
+import contextlib
 import csv
 import datetime
 import difflib
@@ -68,9 +69,10 @@ class Row:
             raise self.error(f"{column} {error}") from None
 
     def quantity(self, column: str) -> float:
-        if not re.fullmatch(r"-?\d+([.,]\d+)?", _plain(self[column])):
-            raise self.error(f"{column} {self[column]!r} is not a number.")
-        return self.seconds(column)  # Which settles the decimal mark.
+        try:
+            return _parse_number(self[column], self.decimal_mark, "a number")
+        except ValueError as error:
+            raise self.error(f"{column} {self[column]!r} {error}.") from None
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
@@ -117,18 +119,23 @@ def parse_seconds(text: str, decimal_mark: str = ".") -> float:
         whole_minutes = int(hours or 0) * 60 + int(minutes)
         # Rounded so that a time has one value, however it is written.
         return round(whole_minutes * 60 + float(seconds.replace(",", ".")), 9)
+    try:
+        return _parse_number(number, decimal_mark, "a time")
+    except ValueError as error:
+        raise ValueError(f"{text!r} {error}. {advice}") from None
+
+
+def _parse_number(text: str, decimal_mark: str, kind: str) -> float:
+    number = _plain(text)
     if unclear := _DECIMAL_OR_THOUSANDS.fullmatch(number):
         if unclear[1] != decimal_mark:
-            raise ValueError(f"{text!r} could have a decimal or a thousands mark. {advice}")
+            raise ValueError("could have a decimal or a thousands mark")
     elif grouped := _GROUPED_DIGITS.fullmatch(number):
         number = number.replace(grouped[1], "")
-    try:
-        value = float(number.replace(",", "."))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(f"{text!r} is not a time. {advice}")
-    return value
+    with contextlib.suppress(ValueError):
+        if math.isfinite(value := float(number.replace(",", "."))):
+            return value
+    raise ValueError(f"is not {kind}")
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:

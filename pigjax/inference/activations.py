@@ -32,7 +32,8 @@ def activations(
     """Each moment is seen uncropped, in the window around it. The default stage is the last."""
     view, length = description.preprocessing, len(record["frames"])
     picture = functools.cache(functools.partial(view.picture, record))
-    moments = np.unique(np.linspace(0, length - 1, MOMENTS + 2)[1:-1].round().astype(int)).tolist()
+    last = max(length - view.step, 0)
+    moments = np.unique(np.linspace(0, last, MOMENTS + 2)[1:-1].round().astype(int)).tolist()
     run = functools.partial(_evidence, description, weights, label)
     window = jax.ShapeDtypeStruct((1, view.frames, *picture(0).shape), np.uint8)
     shapes: Maps = {}

@@ -1,7 +1,6 @@
 """DINOv2's vision transformer, for grey pictures and for inference only."""
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -76,9 +75,7 @@ class Encoder(nnx.Module):
         self.blocks = nnx.List(Block(shape.width, rngs=rngs) for _ in range(shape.depth))
         self.norm = Norm(shape.width)
 
-    def __call__(
-        self, grey: jax.Array, tap: Callable[[jax.Array], jax.Array]
-    ) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, grey: jax.Array) -> tuple[jax.Array, jax.Array]:
         """[N, S, S], from 0 to 1, to the class token [N, C] and the patches [N, S/14, S/14, C]."""
         count, side = grey.shape[0], grey.shape[1] // PATCH
         pixels = grey.reshape(count, side, PATCH, side, PATCH).swapaxes(2, 3)
@@ -90,10 +87,7 @@ class Encoder(nnx.Module):
 
         for block in self.blocks[: self.patches_after]:
             x = block(x, grey.dtype)
-        patches = tap(jax.lax.slice_in_dim(x, 1, None, axis=1).reshape(patches.shape))
-        x = jnp.concatenate(
-            [jax.lax.slice_in_dim(x, 0, 1, axis=1), jax.lax.collapse(patches, 1, 3)], 1
-        )
+        patches = jax.lax.slice_in_dim(x, 1, None, axis=1).reshape(patches.shape)
         for block in self.blocks[self.patches_after : -1]:
             x = block(x, grey.dtype)
         return self.norm(self.blocks[-1](x, grey.dtype, keep=1).squeeze(1)), self.norm(patches)

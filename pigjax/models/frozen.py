@@ -57,12 +57,9 @@ class FrozenClassifier(nnx.Module):
         flow = jax.lax.slice_in_dim(moments, 3, None, axis=-1)
         moves, speed = motion.describe(flow, CELLS * side)
         grey = (jax.lax.slice_in_dim(moments, 0, 3, axis=-1) * _LUMA).sum(-1).astype(clips.dtype)
-
-        def tapped(patches: jax.Array) -> jax.Array:
-            by_clip = patches.reshape(*clips.shape[:2], *patches.shape[1:])
-            return tap("patches", by_clip).reshape(patches.shape)
-
-        whole, patches = self.encoder(grey, tapped)
+        whole, patches = self.encoder(grey)
+        by_clip = patches.reshape(*clips.shape[:2], *patches.shape[1:])
+        patches = tap("patches", by_clip).reshape(patches.shape)
         energy = speed.reshape(-1, side, CELLS, side, CELLS).mean((2, 4)) ** 2 + _AT_REST
         moving = jnp.einsum("nhw,nhwc->nc", energy / energy.sum((1, 2), keepdims=True), patches)
         features = jnp.concatenate([moves, whole, patches.mean((1, 2)), moving], axis=-1)

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import glob
+import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,7 +76,7 @@ class Checkpoints:
             yield
         except (ValueError, OSError) as error:  # TensorStore reports a full disk as the former.
             raise UserError(
-                f"A checkpoint cannot be written in {self._folder}: {_first_line(error)}. Earlier "
+                f"A checkpoint cannot be written in {self._folder}: {_cause(error)}. Earlier "
                 "ones are kept, so make room and run the same command."
             ) from error
 
@@ -92,7 +94,7 @@ def _read(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Saved:
     except (jax.errors.JaxRuntimeError, MemoryError, PermissionError):
         raise  # No fault of the files.
     except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
-        raise UserError(f"{folder} is damaged: {_first_line(error)}.") from error
+        raise UserError(f"{folder} is damaged: {_cause(error)}.") from error
     return Saved(int(folder.name), restored["arrays"], restored["history"])
 
 
@@ -100,7 +102,9 @@ def _set_aside(folder: Path) -> None:
     folder.replace(tempfile.mkdtemp(prefix=f"damaged-{folder.name}-", dir=folder.parent.parent))
 
 
-def _first_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):  # As TensorStore gives it.
+        return os.strerror(int(code[1]))
     return str(error).partition("\n")[0][:300].rstrip(".")
 
 
