@@ -1,6 +1,7 @@
 """Scores a stored model on any labelled clips."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ from pigjax.reports.result_files import Result, write_results
 from pigjax.storage.model import StoredModel
 from pigjax.storage.run import RunFolder
 
-_MARK = ".evaluation"  # Of a folder whose results may be replaced, even if they were cut off.
+_MARK = ".evaluation"  # Stands for metrics.json until that is written.
 
 
 def evaluate(
@@ -80,6 +81,7 @@ def evaluate(
         "model": stored.description.title,
         "weights_sha256": stored.digest,
         "classes": classes,
+        "temperature": stored.description.temperature,
         "parameters": stored.description.network().parameters,
     }
     is_new = np.array([clip not in seen for clip in clips])
@@ -101,6 +103,7 @@ def evaluate(
     predictions = metrics.prediction_table(views, clips, classes).assign(seen=~is_new)
     (folder.path / _MARK).touch()
     write_results(folder, summary, predictions, lambda rows: _frames(clips, rows, sampling))
+    (folder.path / _MARK).unlink()
     return Result(folder.path, summary)
 
 
@@ -146,7 +149,10 @@ def _frames(clips: Sequence[Clip], rows: pd.DataFrame, sampling: Sampling) -> li
 def _refuse_other_results(folder: RunFolder, source: Path) -> None:
     """Only an earlier evaluation may be replaced."""
     files = (folder.metrics, folder.predictions, folder.report)
-    is_evaluation = (folder.path / _MARK).exists() and not folder.identity.exists()
+    try:
+        is_evaluation = "weights_sha256" in json.loads(folder.metrics.read_bytes())
+    except (OSError, ValueError, TypeError):
+        is_evaluation = (folder.path / _MARK).exists()
     is_read = source.expanduser().resolve() == folder.predictions.resolve()
     is_taken = folder.identity.exists() or any(file.exists() for file in files)
     if folder.path.is_file() or is_read or (is_taken and not is_evaluation):

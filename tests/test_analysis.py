@@ -363,11 +363,11 @@ def test_smoothing_removes_a_flicker_but_does_not_reach_over_a_gap():
 
 @pytest.mark.slow
 def test_the_demonstration_finds_each_pigs_budget(tmp_path):
-    command("demo", f"--out={tmp_path}", "--minutes=4")
+    command("demo", f"--out={tmp_path}", "--minutes=3", "--config.data.crop_size=70")
     truth = pd.read_csv(tmp_path / "farm/truth.csv").eval("seconds = stop_s - start_s")
     found = pd.read_csv(tmp_path / "analysis/budget.csv").query("label != 'uncertain'")
     truth, found = (
-        own.pivot_table("seconds", "subject", "label", "sum", 0) / 240 for own in (truth, found)
+        own.pivot_table("seconds", "subject", "label", "sum", 0) / 180 for own in (truth, found)
     )
     assert truth.shape == (4, 6)
     np.testing.assert_allclose(found, truth, atol=0.03)

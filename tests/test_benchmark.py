@@ -39,6 +39,7 @@ def result_file(path, *results):
     return str(path)
 
 
+@pytest.mark.slow
 def test_each_task_is_measured_and_traced(tmp_path):
     (tmp_path / "mine.jsonl").write_text(f"{STEP.to_json()}\n")
     files = [f"--out={tmp_path / 'mine.jsonl'}", f"--trace={tmp_path}"]

@@ -51,7 +51,7 @@ def test_no_path_means_the_small_preset_under_the_users_flags(flags, model, epoc
         ("--config.train.batch_size=-1", "train.batch_size is -1"),
         ("--config.data.short_side=100", "data.short_side is 100"),
         ("--config.data.fps=0", "frame rate is 0"),
-        ("--config.data.dataset=pbvd", "one of clips, farm6, pbvd5"),
+        ("--config.data.dataset=pbvd", "one of clips, edinburgh, farm6, pbvd5"),
         ("--config.model.name=34", "pmbscn34"),
         ("--config.precision=half", "bfloat16"),
         ("--config=pmbscn:tiny", "paper or small"),

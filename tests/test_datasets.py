@@ -155,7 +155,7 @@ def paper_copy(monkeypatch, name, counts, chosen=()):
         for (split, label), count in counts.items()
         for n in range(count)
     ]
-    monkeypatch.setattr(builder, "list_clips", lambda source: clips)
+    monkeypatch.setattr(builder, "read_source", lambda source, reading: (clips, []))
     dataset = open_dataset(tiny_config("copy", {"data.dataset": name, **dict(chosen)}))
     assert dataset.info.citation.startswith("@article")
     return {split: {c.name for c in dataset.split.clips if c.split == split} for split in SPLITS}

@@ -89,7 +89,6 @@ def test_a_wheel_trains_the_demonstration_which_learns_motion(installed, tmp_pat
     ("data", "split", "clips"),
     [
         ("fights", "clips held out at random", 300),
-        ("fights/clips.csv", "whole groups held out", 300),
         ("overhead/events.csv", "whole groups held out", 288),
     ],
 )

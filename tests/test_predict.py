@@ -102,7 +102,7 @@ def test_sizes_and_lengths_share_one_compiled_network(finished, tmp_path):
         coloured_clip(tmp_path / f"{n}.mp4", "red", n, 1 + 9 * n, (24 + 2 * n, 48 - 2 * n))
     model = pigjax.load(finished.workdir)
     assert [result.label for _, result in model.predict_all(tmp_path)] == ["red"] * 8
-    assert model.scorer._probabilities._cache_size() == 1
+    assert model.scorer._run._cache_size() == 1
 
 
 def test_workers_run_only_a_little_ahead_and_stop_with_their_reader():

@@ -86,10 +86,10 @@ def test_the_temperature_is_found_and_closes_the_gap(truth):
     logits = 2 * rng.normal(size=(4000, 1, 4))
     labels = (logits[:, 0] + rng.gumbel(size=(4000, 4))).argmax(1)
     views = softmax(truth * logits, axis=-1)
-    found = fit_temperature(views, labels)
+    found, is_right = fit_temperature(views, labels), logits[:, 0].argmax(1) == labels
     assert found == pytest.approx(truth, rel=0.07)
-    assert calibration_error(tempered(views, found)[:, 0], labels) < 0.03
-    assert truth == 1 or calibration_error(views[:, 0], labels) > 0.1
+    assert calibration_error(tempered(views, found).max((1, 2)), is_right) < 0.03
+    assert truth == 1 or calibration_error(views.max((1, 2)), is_right) > 0.1
 
 
 def test_a_few_right_clips_do_not_make_a_model_certain():
@@ -155,7 +155,7 @@ def test_folds_and_later_runs_share_the_features(stills, tmp_path, monkeypatch):
     ).metrics
     assert len(encoded) == first["test"]["clips"] == 24
     assert first["test"]["top1"] > 0.9
-    assert first["test"]["calibration_error"] != second["test"]["calibration_error"]
+    assert first["temperature"] != second["temperature"]
 
 
 def test_a_papers_model_is_calibrated_only_on_request(finished, colours, tmp_path):
@@ -194,6 +194,6 @@ def test_clips_of_one_frame_and_of_many_train_together(tmp_path):
 @pytest.mark.slow
 def test_it_beats_the_published_baseline_on_real_fights(real_data, tmp_path):
     flags = [f"--config.data.path={real_data}/fights/clips.csv", "--config.data.folds=4"]
-    test = pigjax.train(load_config("recommended", "small", flags), tmp_path).metrics["test"]
-    assert test["top1"] > 0.76
-    assert test["calibration_error"] < 0.08
+    metrics = pigjax.train(load_config("recommended", "small", flags), tmp_path).metrics
+    assert metrics["test"]["top1"] > 0.76
+    assert metrics["calibration_error"] < 0.08

@@ -70,6 +70,7 @@ def test_several_devices_give_the_result_of_one(devices, feed, finished, colours
     assert_same_results(tmp_path, finished)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_result_of_one(coordinator, finished, colours, tmp_path):
     arguments = ["--config=pmbscn:small", f"--workdir={tmp_path}", *flags(colours)]
     (out, progress, status), (other_out, other_progress, other_status) = outcomes(

@@ -214,7 +214,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
         patch.setattr(Trainer, "advance", poisoned)
         with pytest.raises(UserError, match=r"loss became nan in epoch 2.*learning_rate"):
             pigjax.train(config, tmp_path)
-    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
+    assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"4", "5"}
     pigjax.train(config, tmp_path)
     assert_same_run(tmp_path, finished.workdir)
 

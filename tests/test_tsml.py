@@ -53,10 +53,10 @@ def test_fusion_finds_the_better_student_and_a_mix_of_the_streams():
     second = np.array([[[0.9, 0.1], [0.4, 0.6]], [[0.6, 0.4], [0.1, 0.9]]])
     probabilities = np.stack([second[..., ::-1], second], axis=1)[:, None]
     chosen, scores = fusion.choose(probabilities, labels)
-    assert (chosen, scores.top1) == ((1, [0.5, 0.5]), 1)
+    assert (chosen[:2], scores.top1) == ((1, [0.5, 0.5]), 1)
     probabilities[:, :, 1, 1] = 0.5
     probabilities[1, :, 1, 0] = 0.2, 0.8
-    assert fusion.choose(probabilities, labels)[0] == (1, [1, 0])
+    assert fusion.choose(probabilities, labels)[0][:2] == (1, [1, 0])
 
 
 @pytest.mark.parametrize(

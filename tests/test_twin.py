@@ -49,7 +49,7 @@ def test_training_follows_pytorch(name):
     Left to run apart, a deep network amplifies every ReLU that rounding tips the other way.
     """
     rng, network, size = np.random.default_rng(0), Network([name], 5), 32
-    recipe = Recipe(1, 2, RATE, "cosine", 0.5, MOMENTUM, True, WEIGHT_DECAY, 1, 0)
+    recipe = Recipe(1, 2, WEIGHT_DECAY, False, RATE, "cosine", 0.5, MOMENTUM, nesterov=True)
     preprocessing = Unaugmented(8, 12.5, size, size, [0.45] * 3, [0.225] * 3)
     devices = Devices.for_batch(1, "float32")
     trainer = Trainer(Step(network, preprocessing, recipe.optimiser(STEPS), devices.dtype), devices)

@@ -32,10 +32,7 @@ def fit_temperature(views: np.ndarray, labels: np.ndarray) -> float:
     return round(float(np.exp(minimize_scalar(loss, bounds=np.log(TEMPERATURES)).x)), 3)
 
 
-def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The mean gap between confidence and top-1 of [clips, classes], over ten bins."""
-    confidence, is_right = probabilities.max(-1), probabilities.argmax(-1) == labels
-    bins = np.ceil(np.nan_to_num(confidence) * _BINS).astype(int)
-    return float(
-        np.abs(np.bincount(bins, np.nan_to_num(confidence) - is_right)).sum() / len(labels)
-    )
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """The mean gap between clips' confidence and their top-1, over ten bins."""
+    gaps = np.bincount(np.ceil(confidence * _BINS).astype(int), confidence - is_right)
+    return float(np.abs(gaps).sum() / len(confidence))

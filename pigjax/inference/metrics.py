@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pigjax.data.clips import Clip
-from pigjax.inference.calibration import calibration_error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +49,6 @@ def scores(views: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> dic
         "top1_interval": [float(end) for end in right.proportion_ci(0.95, method="wilson")],
         "views_accuracy": float((views.argmax(-1) == labels[:, None]).mean()),
         "macro_f1": float(np.nanmean(f1)),
-        "calibration_error": calibration_error(views.mean(1), labels),
         "majority_top1": float(counts.max() / len(labels)),
         "per_class": {
             name: {

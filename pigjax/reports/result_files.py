@@ -8,6 +8,7 @@ import pandas as pd
 
 from pigjax.files import whole, write_json
 from pigjax.formats.tables import write_csv
+from pigjax.inference.calibration import calibration_error
 from pigjax.reports import run_page
 from pigjax.storage.run import RunFolder
 
@@ -25,7 +26,12 @@ def write_results(
     frames_of: run_page.FramesOf,
     history: pd.DataFrame | None = None,
 ) -> None:
-    """predictions.csv, report.html and, last, metrics.json."""
+    """predictions.csv, report.html and, last, metrics.json, to which it adds the calibration."""
+    if summary["temperature"] != 1 and len(predictions):
+        is_right = (predictions["label"] == predictions["predicted"]).to_numpy()
+        summary["calibration_error"] = calibration_error(
+            predictions["confidence"].to_numpy(), is_right
+        )
     page = run_page.render(summary, predictions, frames_of, history)
     folder.metrics.unlink(missing_ok=True)
     with whole(folder.predictions) as table_file, whole(folder.report) as page_file:
