@@ -51,10 +51,8 @@ def main(arguments: Sequence[str]) -> int:
         fitter = HeadFitter(job.recipe, importance / importance.sum(), len(dataset.classes))
         scored, validated = [], []
         for pair in itertools.combinations(folds, 2):
-            train, rest = (
-                pair[0] + pair[1],
-                [clip for fold in folds if fold not in pair for clip in fold],
-            )
+            train = pair[0] + pair[1]
+            rest = [clip for fold in folds if fold not in pair for clip in fold]
             head = fitter.fit(features.of(train), label_numbers(train, dataset.classes))
             scored.append(score(head, features.of(rest)))
             validated += rest

@@ -6,13 +6,16 @@ import shutil
 import numpy as np
 import pytest
 
+import pigjax
 from pigjax.data.decoding import Sampling, decode_frames_of
 from pigjax.data.sources import Reading, read_source
 from pigjax.data.subjects import read_subjects
 from pigjax.errors import UserError
 from pigjax.formats import boris, jpeg, spans
-from pigjax.formats.video import probe, timing_of
+from pigjax.formats.timing import timing_of
+from pigjax.formats.video import probe
 from pigjax.main import main
+from tests.runs import frozen_config
 from tests.videos import make_video, spoil
 
 
@@ -241,6 +244,9 @@ def test_edinburgh_entries_mark_changes_at_six_frames_a_second(tmp_path):
     ]
     clips = read_source(tmp_path, Reading()).clips
     assert clips[0].track.box_at(1)[0] == pytest.approx(5)
+    chosen = {"data.dataset": "edinburgh", "data.test_share": 0}
+    model = pigjax.load(pigjax.train(frozen_config(tmp_path, chosen), tmp_path / "run").workdir)
+    assert (model.classes, model.description.single_animal) == (["eat", "lying", "walk"], True)
     assert len(decode_frames_of(clips[2:], Sampling(6, 16))[0]) == 12
 
 
@@ -351,10 +357,8 @@ def test_a_span_is_what_lies_within_others_and_without(seed):
 
 
 def test_inspect_lists_events_and_draws_their_sheet(moving, capsys):
-    source, sheet = (
-        project(moving.parent, state("eat", 0.5, 1.5, "3"), ["a.mp4"]),
-        moving.parent / "sheet.png",
-    )
+    source = project(moving.parent, state("eat", 0.5, 1.5, "3"), ["a.mp4"])
+    sheet = moving.parent / "sheet.png"
     assert main(["inspect", str(source), "--json", f"--tracks={moving}", f"--sheet={sheet}"]) == 0
     assert json.loads(capsys.readouterr().out).items() >= {"subject": "3", "frames": 10}.items()
     assert sheet.stat().st_size > 5000
@@ -376,10 +380,8 @@ def test_the_real_samples_give_their_events(real_data, tmp_path):
     def of(name):
         return events(tmp_path / "files" / name, videos=tmp_path)
 
-    tabular, aggregated = (
-        of("test_export_events_tabular.tsv"),
-        of("test_export_aggregated_events_test_full_1.tsv"),
-    )
+    tabular = of("test_export_events_tabular.tsv")
+    aggregated = of("test_export_aggregated_events_test_full_1.tsv")
     assert [event[3:] for event in tabular] == [
         (3.3, 7.75),
         (9.9, 16.2),

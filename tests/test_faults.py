@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 
+import jax
 import numpy as np
 import pytest
 
@@ -67,11 +68,11 @@ def test_a_device_that_jax_cannot_use_names_the_setting(frozen):
     assert "Traceback" not in messages
 
 
-@pytest.mark.skipif(devices.jax.default_backend() != "cpu", reason="JAX uses the GPU")
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="JAX uses the GPU")
 def test_an_idle_gpu_is_pointed_out(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(devices, "NVIDIA_DRIVER", tmp_path)
     devices._warn_of_idle_gpu.__wrapped__()
-    is_chosen = bool(devices.jax.config.values["jax_platforms"])
+    is_chosen = bool(jax.config.values["jax_platforms"])
     assert ("JAX runs on the CPU" in caplog.text) != is_chosen
 
 

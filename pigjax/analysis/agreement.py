@@ -69,10 +69,8 @@ def compare(
             )
             for name in (*classes, UNCERTAIN)
         ]
-        start_time, unobserved_s = (
-            files[file].recording.start_time,
-            spans.length(scored) - sum(seconds),
-        )
+        start_time = files[file].recording.start_time
+        unobserved_s = spans.length(scored) - sum(seconds)
         by_day[f"{start_time:%F}" if start_time else ""][classes.index(label)] += [
             *seconds,
             max(unobserved_s, 0),
@@ -90,11 +88,9 @@ def scores(confusion: Any, classes: Sequence[str]) -> dict[str, Any] | None:
     observed, count = confusion[:, :-1], len(classes)
     if not (total := observed.sum()):
         return None
-    scored, found, right = (
-        observed.sum(1) / total,
-        observed.sum(0) / total,
-        observed.diagonal() / total,
-    )
+    scored = observed.sum(1) / total
+    found = observed.sum(0) / total
+    right = observed.diagonal() / total
     chance = scored @ found[:count]
     return {
         "scored_s": round(total, 3),

@@ -11,7 +11,8 @@ import pandas as pd
 
 from pigjax.analysis.recordings import Recording
 from pigjax.analysis.windows import subjects_of
-from pigjax.formats.video import VideoError, read_spans, timing_of, write_video
+from pigjax.formats.timing import timing_of
+from pigjax.formats.video import VideoError, read_spans, write_video
 
 RATE, SHORT_SIDE = 12.5, 480
 _PIECE_S = 2.0  # Of video in memory at a time.

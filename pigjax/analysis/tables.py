@@ -61,10 +61,8 @@ def as_project(
     """A BORIS project, in the time of its player."""
     states: list[list[boris.State]] = [[] for _ in files]
     for part in parts.itertuples():
-        subject, pace = (
-            "" if part.subject == WHOLE_FRAME else part.subject,
-            files[part.file].found.pace,
-        )
+        subject = "" if part.subject == WHOLE_FRAME else part.subject
+        pace = files[part.file].found.pace
         states[part.file].append(
             boris.State(subject, part.label, pace * part.start_s, pace * part.stop_s)
         )

@@ -28,7 +28,8 @@ from pigjax.errors import UserError, require
 from pigjax.formats import spans
 from pigjax.formats.crops import Track
 from pigjax.formats.spans import Span
-from pigjax.formats.video import LOST, Timing, VideoError, player_pace, timing_of
+from pigjax.formats.timing import Timing, player_pace, timing_of
+from pigjax.formats.video import LOST, VideoError
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.views import Views
 from pigjax.progress import Progress
@@ -56,6 +57,7 @@ class _End(NamedTuple):
     recording: Recording
     outcome: Finished | str  # Or why it failed.
     size: float
+    views: Sequence[Views] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Slider:
         def all_views(items: Iterable[_Cut | _End]) -> Iterator[Views]:
             for item in items:
                 waiting.append(item)
-                yield from item.views if isinstance(item, _Cut) else ()
+                yield from item.views
 
         with (
             contextlib.closing(merged(readers)) as read,
@@ -99,7 +101,7 @@ class Slider:
             ready: collections.deque[np.ndarray] = collections.deque()
             for views in itertools.chain(scores, [None]):
                 ready.extend(() if views is None else [self.model.fuse(views)])
-                while waiting and len(ready) >= len(getattr(waiting[0], "views", ())):
+                while waiting and len(ready) >= len(waiting[0].views):
                     if isinstance(item := waiting.popleft(), _Cut):
                         self._save(item, [ready.popleft() for _ in item.views], store)
                         progress.update(item.stretch.size)

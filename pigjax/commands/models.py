@@ -24,10 +24,8 @@ def run(arguments: Sequence[str]) -> int:
     for name, (frames, side) in VIEWS.items():
         if name.endswith(SUFFIX) != options.mini:
             continue
-        network, view = (
-            Network([name], options.classes, *view_channels(name)),
-            f"{frames}x{side}x{side}",
-        )
+        network = Network([name], options.classes, *view_channels(name))
+        view = f"{frames}x{side}x{side}"
         parameters, gflops = network.parameters, network.flops(frames, side, side) / 1e9
         line = {"name": name, "parameters": parameters, "gflops": gflops, "view": view}
         row = f"{name:18}{parameters:12,}{gflops:9.1f}  {view}"

@@ -25,10 +25,8 @@ def print_scores(result: "Result") -> None:
 
 
 def print_analysis(analysis: "Analysis") -> None:
-    summary, seconds = (
-        analysis.summary,
-        analysis.budget.groupby("label", sort=False)["seconds"].sum(),
-    )
+    summary = analysis.summary
+    seconds = analysis.budget.groupby("label", sort=False)["seconds"].sum()
     kind = "by a model of synthetic clips " * summary["synthetic"]
     print(
         f"{len(analysis.bouts)} bouts {kind}in {summary['recorded_s'] / 60:.1f} min of "

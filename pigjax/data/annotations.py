@@ -13,15 +13,9 @@ from pigjax.errors import UserError
 from pigjax.formats import boris, edinburgh
 from pigjax.formats.cvat import read_cvat
 from pigjax.formats.spans import Span
+from pigjax.formats.timing import Timing, player_pace, timing_of
 from pigjax.formats.tracks import Boxes, check_fit
-from pigjax.formats.video import (
-    OVERRUN_S,
-    VIDEO_SUFFIXES,
-    Timing,
-    VideoError,
-    player_pace,
-    timing_of,
-)
+from pigjax.formats.video import OVERRUN_S, VIDEO_SUFFIXES, VideoError
 
 LeftOut = Counter[str]  # How many of what.
 

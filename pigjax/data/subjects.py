@@ -11,8 +11,8 @@ from pigjax.formats.crops import Track
 from pigjax.formats.cvat import read_cvat
 from pigjax.formats.edinburgh import read_edinburgh
 from pigjax.formats.tables import TABLE_SUFFIXES, NoHeaderError
+from pigjax.formats.timing import Timing
 from pigjax.formats.tracks import check_fit, read_mot, read_regions
-from pigjax.formats.video import Timing
 
 _SUFFIXES = (".xml", ".json", *TABLE_SUFFIXES)
 _LARGEST_REGIONS_FILE = 2**20

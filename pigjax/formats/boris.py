@@ -112,10 +112,8 @@ def _exported(name: str, rows: Sequence[Row], above: Sequence[list[str]]) -> Obs
         row.number: row.seconds("Time" if "Time" in row.cells else "Start (s)") for row in rows
     }
     for row in rows:
-        kind, place = (
-            keyword(row["Status"] or row["Behavior type"]),
-            f"{row.path}, row {row.number}",
-        )
+        kind = keyword(row["Status"] or row["Behavior type"])
+        place = f"{row.path}, row {row.number}"
         about = _subject(row["Subject"]), row["Behavior"]
         if kind not in ("point", *(("state",) if "Stop (s)" in row.cells else ("start", "stop"))):
             raise row.error("its Status or Behavior type must be STATE, START, STOP or POINT.")

@@ -16,7 +16,7 @@ from pigjax.formats.crops import Track
 from pigjax.formats.picture import MAX_ASPECT, Size
 from pigjax.formats.spans import Span, union
 from pigjax.formats.tables import check_size, read_table
-from pigjax.formats.video import Timing
+from pigjax.formats.timing import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,10 +66,8 @@ class Boxes:
 
 
 def check_fit(tracks: Mapping[str, Boxes], timing: Timing, where: object) -> None:
-    last, frames = (
-        max((own.frames[-1] for own in tracks.values()), default=0),
-        len(timing.edges) - 1,
-    )
+    last = max((own.frames[-1] for own in tracks.values()), default=0)
+    frames = len(timing.edges) - 1
     if last > 1.05 * frames + 25 and not timing.cut_off_s:
         raise UserError(
             f"{where} has boxes up to frame {last + 1}, and the video has only {frames} frames."

@@ -4,8 +4,6 @@ Reading passes through `video_file` (packets), `decoder` (frames), `timeline` (t
 and `picture` (pixels). This module samples the result.
 """
 
-import array
-import contextlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,15 +27,12 @@ __all__ = [
     "VIDEO_SUFFIXES",
     "Sampled",
     "Span",
-    "Timing",
     "VideoError",
     "VideoInfo",
-    "player_pace",
     "probe",
     "read_clip",
     "read_spans",
     "sample_frames",
-    "timing_of",
     "too_long",
     "write_video",
 ]
@@ -88,41 +83,6 @@ class Sampled(Generic[T]):
     frames: list[T]
     times: list[float]  # When each frame's picture first appeared in the video.
     lost: tuple[Span, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Timing:
-    edges: np.ndarray  # [frames + 1]: when each frame appears, and when the last one ends.
-    size: Size  # Of the first frame, in stored pixels after rotation.
-    cut_off_s: float
-
-    @property
-    def duration_s(self) -> float:
-        return float(self.edges[-1])
-
-    def of_frames(self, numbers: np.ndarray) -> np.ndarray:
-        """Those past the end appear as it ends."""
-        return self.edges[numbers.clip(0, len(self.edges) - 1)]
-
-
-def timing_of(path: PathLike, *, fps: float | None = None) -> Timing:
-    """Reads the whole file, but decodes as little of it as it can."""
-    edges, size = array.array("d"), (0, 0)
-    with open_video(path) as file:
-        timeline = Timeline(file, fps, wanted=lambda start_s, stop_s: False)
-        for shown in timeline:
-            if shown.is_frame:
-                edges.append(shown.start_s)
-            if shown.picture and not any(size):
-                size = shown.picture.layout.size
-    return Timing(np.append(edges, timeline.end_s), size, timeline.cut_off_s)
-
-
-def player_pace(path: PathLike, timing: Timing, fps: float | None) -> float:
-    """A player's seconds to each of ours: it believes the rate that `fps` overrides."""
-    with contextlib.suppress(VideoError):  # A raw stream may state none.
-        return timing_of(path).duration_s / timing.duration_s if fps else 1
-    return 1
 
 
 def probe(path: PathLike, *, fps: float | None = None) -> VideoInfo:

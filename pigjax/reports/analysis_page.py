@@ -9,7 +9,7 @@ from pigjax.analysis.recordings import Placed
 from pigjax.analysis.windows import subjects_of
 from pigjax.data.clips import UNCERTAIN, Clip
 from pigjax.data.decoding import Sampling, decode_frames_of
-from pigjax.formats.video import timing_of
+from pigjax.formats.timing import timing_of
 from pigjax.reports import time_charts
 from pigjax.reports.figures import as_picture
 from pigjax.reports.pages import embedded, fill, film_strip
@@ -60,12 +60,10 @@ def _least_certain(
     rows, clips = bouts.astype({"confidence": float}).nsmallest(BOUTS_SHOWN, "confidence"), {}
     for number, own in rows.groupby("file"):
         recording = files[number].recording
-        path, name, has_tracks, fps = (
-            recording.path,
-            recording.name,
-            recording.tracks,
-            recording.fps,
-        )
+        path = recording.path
+        name = recording.name
+        has_tracks = recording.tracks
+        fps = recording.fps
         tracks = subjects_of(recording, timing_of(path, fps=fps)) if has_tracks else {}
         for row in own.itertuples():
             span = round(row.start_s, 2), round(min(row.stop_s, row.start_s + SECONDS_SHOWN), 2)
