@@ -14,7 +14,7 @@ run: $(INSTALLED)
 	$(VENV)/bin/python -m pigjax.main --config=configs/pmbscn.py $(ARGS)
 
 test: $(INSTALLED)
-	$(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .

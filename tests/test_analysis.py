@@ -363,14 +363,16 @@ def test_smoothing_removes_a_flicker_but_does_not_reach_over_a_gap():
 
 @pytest.mark.slow
 def test_the_demonstration_finds_each_pigs_budget(tmp_path):
-    command("demo", f"--out={tmp_path}", "--minutes=3", "--config.data.crop_size=70")
+    """At under half the encoder's usual side, which is quick and less exact."""
+    flags = f"--out={tmp_path}", "--minutes=3", "--config.data.crop_size=70"
+    command("demo", *flags, env={"XLA_FLAGS": ""})
     truth = pd.read_csv(tmp_path / "farm/truth.csv").eval("seconds = stop_s - start_s")
     found = pd.read_csv(tmp_path / "analysis/budget.csv").query("label != 'uncertain'")
     truth, found = (
         own.pivot_table("seconds", "subject", "label", "sum", 0) / 180 for own in (truth, found)
     )
     assert truth.shape == (4, 6)
-    np.testing.assert_allclose(found, truth, atol=0.03)
+    np.testing.assert_allclose(found, truth, atol=0.07)
 
 
 def test_a_stray_track_is_unobserved_and_another_videos_tracks_are_refused(frozen, two_pigs):

@@ -19,7 +19,7 @@ from pigjax.models import motion
 from pigjax.models.frozen import summarise
 from pigjax.training.head import HeadFitter, Summaries, score
 from pigjax.training.recipe import Recipe
-from tests.runs import frozen_config, read_predictions, tiny_config
+from tests.runs import command, frozen_config, read_predictions, tiny_config
 from tests.videos import index_of, make_video, painted_record
 
 
@@ -194,6 +194,7 @@ def test_clips_of_one_frame_and_of_many_train_together(tmp_path):
 @pytest.mark.slow
 def test_it_beats_the_published_baseline_on_real_fights(real_data, tmp_path):
     flags = [f"--config.data.path={real_data}/fights/clips.csv", "--config.data.folds=4"]
-    metrics = pigjax.train(load_config("recommended", "small", flags), tmp_path).metrics
+    command("--config=recommended", f"--workdir={tmp_path}", *flags, env={"XLA_FLAGS": ""})
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["test"]["top1"] > 0.76
     assert metrics["calibration_error"] < 0.08

@@ -7,6 +7,7 @@ import pytest
 import pigjax
 from pigjax import settings
 from pigjax.data.batches import Batch
+from pigjax.models import frozen
 from pigjax.models.catalogue import FRAME, MODELS, VIEWS
 from pigjax.models.minis import SUFFIX
 from pigjax.models.network import Weights
@@ -16,7 +17,9 @@ from tests.runs import tiny_config, with_random_norms
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name + SUFFIX in MODELS])
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name + SUFFIX in MODELS.keys() - frozen.MODELS]
+)
 def test_a_model_learns_a_batch_and_is_exported(name, tmp_path):
     """In its cut-down copy, which has every kind of layer that the whole has."""
     chosen = {"model.name": name + SUFFIX, "model.dropout": 0, "train.warmup_share": 0}
