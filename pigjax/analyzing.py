@@ -27,7 +27,7 @@ from pigjax.data.clips import (
 )
 from pigjax.data.decoding import check_fps
 from pigjax.data.sources import Reading, describe_left_out
-from pigjax.devices import default_cache, naming_exhaustion
+from pigjax.devices import digest_cache, naming_exhaustion
 from pigjax.errors import UserError
 from pigjax.files import whole, write_json
 from pigjax.formats import spans
@@ -145,8 +145,7 @@ def _faults(outcomes: Mapping[Recording, Finished | str], store: Store) -> dict[
         ):
             faults["damaged"].append({"clip": recording.name, "cause": describe_loss(lost)})
     if len(faults["unreadable"]) == len(outcomes):
-        causes = describe_unreadable(faults)
-        raise UserError(f"No recording is readable. {causes}.")
+        raise UserError(f"No recording is readable. {describe_unreadable(faults)}.")
     warn_of_faults(faults)
     return faults
 
@@ -163,7 +162,7 @@ def _warnings(stored: StoredModel, files: Sequence[Placed]) -> list[str]:
 
 
 def _leaks(scoring: Sequence[Clip], stored: StoredModel) -> list[str]:
-    clips = with_digests(scoring, default_cache() / "datasets" / "digests")
+    clips = with_digests(scoring, digest_cache())
     if seen := shares_footage(clips, stored.provenance.learnt):
         return [
             f"The model was trained or chosen on {len(seen)} of these {len(clips)} events, "

@@ -153,6 +153,11 @@ def default_cache() -> Path:
     return Path(os.environ.get("PIGJAX_CACHE") or "~/.cache/pigjax").expanduser().absolute()
 
 
+def digest_cache() -> Path:
+    """Where training keeps videos' hashes by default, so that later commands need not redo them."""
+    return default_cache() / "datasets" / "digests"
+
+
 def cache_compilations(folder: Path) -> None:
     """Keeps compiled programs for later runs, unless the user has chosen a place for them."""
     # GPUs of several hosts share their autotuning, and would wait for a host that skipped it.

@@ -23,7 +23,7 @@ from pigjax.data.clips import (
 from pigjax.data.decoding import Sampling, decode_frames_of
 from pigjax.data.sources import Reading, read_source
 from pigjax.data.splits import split_counts
-from pigjax.devices import default_cache
+from pigjax.devices import digest_cache
 from pigjax.errors import UserError
 from pigjax.formats.video import VideoError
 from pigjax.formats.video_file import PathLike
@@ -58,7 +58,7 @@ def evaluate(
     _refuse_other_results(folder, source)
     clips, notes = read_source(source, Reading(labels, tracks, videos, fps))
     clips, kind = _tested(clips)
-    clips = with_digests(with_classes(clips, classes), default_cache() / "datasets" / "digests")
+    clips = with_digests(with_classes(clips, classes), digest_cache())
     learnt = stored.provenance.learnt
     seen = shares_footage(clips, learnt)
     if unseen and not (clips := [clip for clip in clips if clip not in seen]):
@@ -73,8 +73,7 @@ def evaluate(
     faults = _faults(results)
     scored = [(clip, result.views) for clip, result in results if isinstance(result, Scored)]
     if not scored:
-        causes = describe_unreadable(faults)
-        raise UserError(f"No clip of {source} is readable. {causes}.")
+        raise UserError(f"No clip of {source} is readable. {describe_unreadable(faults)}.")
     clips, views = [clip for clip, _ in scored], np.stack([views for _, views in scored])
 
     summary: dict[str, Any] = {

@@ -127,9 +127,7 @@ def start(config: ConfigDict) -> Start:
 def _students(config: ConfigDict) -> list[str]:
     name, peer = config.model.name, config.model.get("peer", "none")
     students = {"none": [name], "twin": [name, name]}.get(peer.lower(), [name, peer])
-    Network(
-        students, 0, _streams(config)
-    )  # It checks the names, before weights are sought for them.
+    Network(students, 0, _streams(config))  # It checks the names before weights are sought.
     return students
 
 

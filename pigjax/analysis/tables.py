@@ -89,7 +89,8 @@ def _cells(
         return cells[cells[:, 1] > cells[:, 0]]
 
     own = files[number]
-    before = [of(f, own.skip_s - f.duration_s) for f in [files[number - 1]] if own.continues]
+    previous = files[number - 1]
+    before = [of(previous, own.skip_s - previous.duration_s)] if own.continues else []
     after = [
         of(f, own.duration_s - f.skip_s) for f in files[number + 1 : number + 2] if f.continues
     ]

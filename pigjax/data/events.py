@@ -85,11 +85,9 @@ def unambiguous(
         together[picture(clip)].append(clip)
     conflicts = {key: _conflicts(own) for key, own in together.items()}
     for clip in clips:
-        parts = spans.without(clip.span, conflicts[picture(clip)])
-        left_out["overlaps with another behaviour"] += len(
-            spans.within(clip.span, conflicts[picture(clip)])
-        )
-        yield from cut(clip, parts, left_out)
+        disputed = spans.within(clip.span, conflicts[picture(clip)])
+        left_out["overlaps with another behaviour"] += len(disputed)
+        yield from cut(clip, spans.without(clip.span, disputed), left_out)
 
 
 def in_pieces(clips: Sequence[Clip]) -> Iterator[Clip]:

@@ -48,9 +48,8 @@ def load(
     require(batch_size is None or batch_size > 0, "The batch size", batch_size, "above 0")
     stored, devices = StoredModel.open(model), Devices.for_batch(batch_size, precision)
     description = stored.description
-    if (
-        one_pass is not None and not description.network().is_frozen
-    ):  # Its views share all they can.
+    # A frozen model's views already share all that they can.
+    if one_pass is not None and not description.network().is_frozen:
         description = dataclasses.replace(description, one_pass=one_pass)
     cache_compilations(default_cache() / "compiled")
     return Classifier(description, stored.read_weights(), devices, batch_size)
