@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from pigjax.models import winograd
+from pigjax.models.unfolding import unfold
 
 Triple = tuple[int, int, int]  # Time, height, width.
 
@@ -22,7 +23,7 @@ class Plan(NamedTuple):
 
     A narrow layer leaves the matrix units idle, so it computes the outputs of several neighbouring
     `frames` and `pixels` of a row as the channels of one. The 2D convolution that is left
-    is XLA's `own`, a matrix product of gathered `patches`, or `winograd`'s.
+    is XLA's `own` or a matrix product of gathered `patches`. `winograd`'s form packs nothing.
     """
 
     frames: int = 1
@@ -86,6 +87,8 @@ def _fitting(pack: int, size: int, stride: int) -> int:
 
 def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> jax.Array:
     """Convolves clips by a plan, whose packs must divide the output's length and width."""
+    if plan.form == "winograd":
+        return winograd.convolve(x, kernel)
     batch, (outputs, rows, columns, taps, _) = x.shape[0], kernel.shape
     time_stride, row_stride, column_stride = strides
     row_padding, column_padding = (rows // 2, rows // 2), (columns // 2, columns // 2)
@@ -94,7 +97,7 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> ja
     if plan.frames > 1:
         span = taps + (plan.frames - 1) * time_stride
         kernel = _banded(kernel, 3, plan.frames, time_stride, span)
-    x = _unfold(x, 1, kernel.shape[3], plan.frames * time_stride, (taps // 2, taps // 2))
+    x = unfold(x, 1, kernel.shape[3], plan.frames * time_stride, (taps // 2, taps // 2))
     x, kernel = jax.lax.collapse(x, 0, 2), jax.lax.collapse(kernel, 3, 5)
 
     # Runs of pixels become single pixels, which costs nothing: they are adjacent in memory.
@@ -106,11 +109,9 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> ja
         x, kernel = (a.reshape(*a.shape[:2], -1, run * a.shape[3]) for a in (x, kernel))
         column_stride = 1
 
-    if plan.form == "winograd":
-        y = winograd.convolve(x, kernel)
-    elif plan.form == "patches":
-        x = _unfold(x, 2, kernel.shape[2], column_stride, column_padding)
-        x = _unfold(x, 1, rows, row_stride, row_padding)
+    if plan.form == "patches":
+        x = unfold(x, 2, kernel.shape[2], column_stride, column_padding)
+        x = unfold(x, 1, rows, row_stride, row_padding)
         y = jax.lax.collapse(x, 0, 3) @ jax.lax.collapse(kernel, 1, 4).T
         y = y.reshape(*x.shape[:3], -1)
     else:
@@ -123,16 +124,6 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Triple, plan: Plan) -> ja
         )
     y = y.reshape(batch, -1, y.shape[1], y.shape[2] * plan.pixels, plan.frames, outputs)
     return jax.lax.collapse(jnp.moveaxis(y, 4, 2), 1, 3)
-
-
-def _unfold(x: jax.Array, axis: int, size: int, stride: int, padding: tuple[int, int]) -> jax.Array:
-    """Slides a window along `axis` and stacks its `size` taps along the channels."""
-    if (size, stride) == (1, 1):
-        return x
-    x = jnp.pad(x, [padding if each == axis else (0, 0) for each in range(x.ndim)])
-    reach = x.shape[axis] - size + 1
-    taps = [jax.lax.slice_in_dim(x, tap, tap + reach, stride, axis) for tap in range(size)]
-    return jnp.concatenate(taps, axis=-1)
 
 
 def _banded(

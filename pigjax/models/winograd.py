@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pigjax.models.unfolding import unfold
+
 TILE, SPAN = 4, 6
 _POINTS = (0, 1, -1, 0.5, -2)  # And infinity. These round least.
 
@@ -25,18 +27,23 @@ _OF_KERNEL, _OF_INPUT, _TO_OUTPUT = (
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """[N, H, W, C] and [O, 3, 3, C] to [N, H, W, O], at stride 1 and padding 1, in float32."""
-    (images, height, width, inputs), outputs = x.shape, len(kernel)
-    tiles = _tiles(_tiles(x, axis=2), axis=2)  # [6, 6, N, H/4, W/4, C]
-    taps = jnp.moveaxis(kernel.reshape(outputs, 9, inputs), 1, 0)
+    """[B, T, H, W, C] and [O, 3, 3, kt, C] to [B, T, H, W, O], at stride 1, in float32."""
+    (batch, length, height, width, inputs), (outputs, *_, taps, _) = x.shape, kernel.shape
+    tiles = _tiles(_tiles(jax.lax.collapse(x, 0, 2), axis=2), axis=2)  # [6, 6, B T, H/4, W/4, C]
+    values = jnp.matmul(_OF_INPUT, tiles.reshape(SPAN**2, -1))
+    # Frames take on their neighbours only now, so that each is evaluated once.
+    values = unfold(
+        values.reshape(SPAN**2, batch, length, -1, inputs), 2, taps, 1, (taps // 2, taps // 2)
+    )
+    terms = jnp.moveaxis(kernel.reshape(outputs, 9, -1), 1, 0)
     products = jnp.einsum(
         "pnc,poc->pno",
-        (_OF_INPUT @ tiles.reshape(SPAN**2, -1)).reshape(SPAN**2, -1, inputs),
-        (_OF_KERNEL @ taps.reshape(9, -1)).reshape(SPAN**2, outputs, inputs),
+        jax.lax.collapse(values, 1, 4),
+        (_OF_KERNEL @ terms.reshape(9, -1)).reshape(SPAN**2, outputs, -1),
     )
     y = (_TO_OUTPUT @ products.reshape(SPAN**2, -1)).reshape(TILE, TILE, *tiles.shape[2:5], outputs)
-    y = y.transpose(2, 3, 0, 4, 1, 5).reshape(images, -1, TILE * tiles.shape[4], outputs)
-    return jnp.asarray(y[:, :height, :width], x.dtype)
+    y = y.transpose(2, 3, 0, 4, 1, 5).reshape(batch, length, -1, TILE * tiles.shape[4], outputs)
+    return jnp.asarray(y[:, :, :height, :width], x.dtype)
 
 
 def _tiles(x: jax.Array, axis: int) -> jax.Array:
