@@ -28,10 +28,10 @@ def join(coordinator: str, processes: int, process: int) -> None:
     is_valid = bool(address) and port.isdecimal() and 0 < int(port) < 2**16
     require(is_valid, "--coordinator", coordinator, "ADDRESS:PORT")
     require(0 <= process < processes, "--process", process, "from 0 to one below --processes")
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process,
+    _initialize(
+        coordinator_address=coordinator,
+        num_processes=processes,
+        process_id=process,
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator,
     )
@@ -40,7 +40,12 @@ def join(coordinator: str, processes: int, process: int) -> None:
 def join_slurm() -> None:
     if "SLURM_STEP_NODELIST" not in os.environ:
         raise UserError("--slurm needs the command to be started by srun.")
-    jax.distributed.initialize(cluster_detection_method="slurm")
+    _initialize(cluster_detection_method="slurm")
+
+
+def _initialize(**settings: Any) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.distributed.initialize(**settings)
 
 
 def is_alone() -> bool:

@@ -28,6 +28,7 @@ Start with `pigjax --config=recommended --config.data.path=CLIPS`. `pigjax VERB 
 Exit status: 0 done; 1 done, but some clips were unreadable; 2 a mistake, which is named.
 """
 
+import gc
 import importlib
 import io
 import logging
@@ -70,6 +71,7 @@ def run() -> None:
 def run_program(program: Program) -> None:
     """Sets the process up for a program, runs it and exits."""
     _restart_with_huge_pages()
+    gc.set_threshold(10_000)  # At Python's own 700, collecting takes a fifth of the imports' time.
     signal.signal(signal.SIGTERM, _terminate)
     from absl import logging as absl_logging
     from tqdm.contrib.logging import logging_redirect_tqdm
@@ -83,8 +85,15 @@ def run_program(program: Program) -> None:
     # Orbax logs a traceback for each array that fails, and then raises the error that we report.
     for library in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):
         library.setLevel(logging.CRITICAL)
+    sys.unraisablehook = _unless_after_failed_write
     with logging_redirect_tqdm([log]):
         sys.exit(_with_messages(program, sys.argv[1:]))
+
+
+def _unless_after_failed_write(failure: "sys.UnraisableHookArgs") -> None:
+    """Once one array's write has failed, TensorStore prints this for each of the others."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 def _terminate(number: int, frame: object) -> None:

@@ -12,7 +12,7 @@ from pigjax.main import main
 from tests.runs import frozen_flags
 
 ROOT = Path(__file__).parents[1]
-LAYERS = (  # From the top down, as docs/development.md has them.
+LAYERS = (  # From the top down, as docs/architecture.md has them.
     "main commands",
     "workflows fitting results settings evaluation explanation analyzing",
     "reports",
@@ -23,7 +23,7 @@ LAYERS = (  # From the top down, as docs/development.md has them.
     "models",
     "data",
     "formats",
-    "devices hosts files progress errors",
+    "devices hosts stopping files progress errors",
 )
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 STRANGERS = {"formats": {"jax", "flax"}, "models": {"ml_collections", "pigjax.data"}}

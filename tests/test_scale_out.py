@@ -89,11 +89,11 @@ def test_a_run_moves_between_one_process_and_two(coordinator, finished, colours,
     kill_at_checkpoint(6, tmp_path, *arguments)
     arguments += [f"--workdir={tmp_path}", "--config.train.checkpoint_every_s=0"]
     pair = start_pair(coordinator, *arguments, devices=2)
-    while newest_checkpoint(tmp_path) < 16 and all(process.poll() is None for process in pair):
+    while newest_checkpoint(tmp_path) < 12 and all(process.poll() is None for process in pair):
         time.sleep(0.005)
-    for process in pair:
-        process.kill()
-    progress = outcomes(pair)[0][1]
+    pair[1].terminate()  # It stops both.
+    (_, progress, status), (*_, other_status) = outcomes(pair)
+    assert (status, other_status) == (143, 143), progress
     assert "4 x cpu in 2 processes" in progress
     assert "Resuming after step" in progress
     assert int(command(*arguments)[1].split("Resuming after step ")[1].split(".")[0]) >= 12

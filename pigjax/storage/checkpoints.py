@@ -3,14 +3,17 @@
 import contextlib
 import functools
 import glob
+import json
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
 from pigjax import hosts
@@ -54,16 +57,22 @@ class Checkpoints:
             arrays=ocp.args.PyTreeSave(arrays),
             description=ocp.args.JsonSave(self._description.to_json()),
             history=ocp.args.JsonSave(history),
+            checksum=ocp.args.JsonSave({"crc32": _checksum(arrays, history)}),
         )
         if self._manager is None:  # Only now, since it would read the damaged ones.
             options = ocp.CheckpointManagerOptions(
                 preservation_policy=ocp.checkpoint_managers.LatestN(2), cleanup_tmp_directories=True
             )
             self._manager = ocp.CheckpointManager(
-                self._folder, options=options, item_handlers=_handlers(self._folder)
+                self._folder, options=options, handler_registry=_handlers(self._folder)
             )
         with self._naming_failure():
             self._manager.save(step, args=items, force=True)
+
+    def wait(self) -> None:
+        if self._manager:
+            with self._naming_failure():
+                self._manager.wait_until_finished()
 
     def close(self) -> None:
         if self._manager:
@@ -86,16 +95,34 @@ def _read(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Saved:
     wanted = placed(shapes, sharding)
     strictly = ocp.checkpoint_utils.construct_restore_args(wanted)
     items = ocp.args.Composite(
-        arrays=ocp.args.PyTreeRestore(wanted, strictly), history=ocp.args.JsonRestore()
+        arrays=ocp.args.PyTreeRestore(wanted, strictly),
+        history=ocp.args.JsonRestore(),
+        checksum=ocp.args.JsonRestore(),
     )
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler(**_handlers(folder))) as checkpointer:
+        handler = ocp.CompositeCheckpointHandler(handler_registry=_handlers(folder))
+        with ocp.Checkpointer(handler) as checkpointer:
             restored = checkpointer.restore(folder, items)
+        if restored["checksum"]["crc32"] != _checksum(restored["arrays"], restored["history"]):
+            raise ValueError("it does not match its checksum")
     except (jax.errors.JaxRuntimeError, MemoryError, PermissionError):
         raise  # No fault of the files.
     except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
         raise UserError(f"{folder} is damaged: {_cause(error)}.") from error
     return Saved(int(folder.name), restored["arrays"], restored["history"])
+
+
+def _checksum(arrays: Tree, history: dict[str, Any]) -> int:
+    """Orbax keeps none. The devices do the sums, so that no array is copied for it."""
+    sums = jax.device_get([_sum_of_bits(leaf) for leaf in jax.tree.leaves(arrays)])
+    return zlib.crc32(json.dumps([list(map(int, sums)), history], sort_keys=True).encode())
+
+
+@jax.jit
+def _sum_of_bits(array: jax.Array) -> jax.Array:
+    """Exact on any device. Each word has an odd weight of its own, so no one change is lost."""
+    words = jax.lax.bitcast_convert_type(array, jnp.uint32).ravel()
+    return (words * (2 * jnp.arange(len(words), dtype=jnp.uint32) + 1)).sum()
 
 
 def _set_aside(folder: Path) -> None:
@@ -108,8 +135,10 @@ def _cause(error: Exception) -> str:
     return str(error).partition("\n")[0][:300].rstrip(".")
 
 
-def _handlers(folder: Path) -> dict[str, ocp.CheckpointHandler]:
+def _handlers(folder: Path) -> ocp.handlers.CheckpointHandlerRegistry:
     # Orbax's faster store, OCDBT, silently loses arrays written under a path that holds brackets.
     arrays = ocp.PyTreeCheckpointHandler(use_ocdbt=not glob.has_magic(str(folder)))
-    json = ocp.JsonCheckpointHandler()
-    return {"arrays": arrays, "description": json, "history": json}
+    text = ocp.JsonCheckpointHandler()
+    return ocp.handlers.create_default_handler_registry(
+        arrays=arrays, description=text, history=text, checksum=text
+    )

@@ -13,6 +13,7 @@ from pigjax.data.batches import Feed
 from pigjax.devices import Devices
 from pigjax.models.network import Tree, Weights
 from pigjax.progress import Progress, log
+from pigjax.stopping import PostponedStop
 from pigjax.storage.checkpoints import Checkpoints
 from pigjax.training.history import History, Row
 from pigjax.training.recipe import Recipe
@@ -47,6 +48,7 @@ def fit(
     with (
         feed.batches(range(done, steps), trainer.place) as batches,
         Progress(desc="Training", initial=clips_done, total=clips) as progress,
+        PostponedStop() as stop,
     ):
         saved_at = timed_from = time.monotonic()
         timed_steps = 0
@@ -56,7 +58,9 @@ def fit(
             timed_steps += 1
             epoch, into_epoch = divmod(step, per_epoch)
             may_save = hosts.is_alone() or not into_epoch or step % STEPS_PER_VOTE == 0
-            save = step == steps or (may_save and _has_passed(saved_at + recipe.checkpoint_every_s))
+            due_at = saved_at + recipe.checkpoint_every_s
+            signal, is_time = _vote(stop, due_at) if may_save else (0, False)
+            save = step == steps or is_time or signal
             while len(in_flight) > (STEPS_IN_FLIGHT if into_epoch and not save else 0):
                 history.add_step(*map(float, in_flight.popleft()))
                 progress.update(recipe.batch_size)
@@ -82,12 +86,21 @@ def fit(
                     raise history.divergence("The weights became NaN or infinite")
                 checkpoints.save(step, arrays, dataclasses.asdict(history))
                 saved_at = time.monotonic()
+            if signal:
+                checkpoints.wait()
+                stop.grant(signal)
+                if not hosts.is_alone():  # This host ignores the signal, and others have ended.
+                    raise KeyboardInterrupt
             after_step(step)
     return best, history
 
 
-def _has_passed(moment: float) -> bool:
-    return hosts.from_lead(lambda: time.monotonic() >= moment)
+def _vote(stop: PostponedStop, due_at: float) -> tuple[int, bool]:
+    """The signal that any host has had, or 0, and whether the lead finds a checkpoint due."""
+    signals, dues = zip(
+        *hosts.from_each(lambda: (stop.asked, time.monotonic() >= due_at)), strict=True
+    )
+    return max(signals), dues[0]
 
 
 def _resume(
