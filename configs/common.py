@@ -15,9 +15,7 @@ def common_config(method: str) -> ConfigDict:
     config.cache_dir = config_dict.placeholder(str)  # Else $PIGJAX_CACHE, or ~/.cache/pigjax.
 
     config.data = data = ConfigDict()
-    data.path = config_dict.placeholder(
-        str
-    )  # Class folders, a clip table, or a BORIS or CVAT file.
+    data.path = config_dict.placeholder(str)  # Class folders, a table, or a BORIS or CVAT file.
     data.videos = config_dict.placeholder(str)  # That file's videos, if they are not beside it.
     data.tracks = config_dict.placeholder(str)  # With tracks, clips are crops of their subjects.
     data.labels = ""  # As in "sit=rest,lie=rest,other=", which merges two and drops a third.

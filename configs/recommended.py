@@ -27,7 +27,7 @@ def get_config(preset: str = "small") -> ConfigDict:
     data.flow_stack = 8  # A moment is one frame and the flow of so many: 0.64 s.
     data.frames = 8  # Moments in a window: 5.12 s.
 
-    train.epochs = 200  # The solver's passes over the features, at most.
+    train.epochs = 200  # The solver's iterations, at most.
     train.batch_size = 4  # Frames that the encoder takes at a time. A GPU likes more.
     train.weight_decay = 0.3  # The ridge penalty.
     train.calibrate = True

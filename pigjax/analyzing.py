@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pigjax.analysis import agreement, bouts, budgets, tables
+from pigjax.analysis import HOP_S, SMOOTH_S, agreement, bouts, budgets, tables
 from pigjax.analysis.folder import AnalysisFolder
 from pigjax.analysis.overlay import write_overlay
 from pigjax.analysis.recordings import Placed, Recording, list_recordings, placed
@@ -17,15 +17,13 @@ from pigjax.data.annotations import LeftOut
 from pigjax.data.clips import (
     UNCERTAIN,
     Clip,
-    describe_loss,
-    describe_unreadable,
     first_few,
     name_key,
     shares_footage,
-    warn_of_faults,
     with_digests,
 )
 from pigjax.data.decoding import check_fps
+from pigjax.data.faults import Faults
 from pigjax.data.sources import Reading, describe_left_out
 from pigjax.devices import digest_cache, naming_exhaustion
 from pigjax.errors import UserError
@@ -38,8 +36,6 @@ from pigjax.progress import log
 from pigjax.reports import analysis_page
 from pigjax.reports.time_charts import colours_of
 from pigjax.storage.model import StoredModel
-
-HOP_S, SMOOTH_S = 1.28, 3.84
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +51,7 @@ def analyze(
     recordings: PathLike,
     out: PathLike,
     *,
+    names: str | None = None,
     tracks: PathLike | None = None,
     whole_frame: bool = False,
     events: PathLike | None = None,
@@ -73,7 +70,10 @@ def analyze(
     """
     check_fps(fps)
     stored, folder, left_out = StoredModel.open(model), AnalysisFolder(Path(out)), LeftOut()
-    classes, listed = stored.description.classes, list_recordings(Path(recordings), tracks, fps)
+    classes, listed = (
+        stored.description.classes,
+        list_recordings(Path(recordings), tracks, fps, names),
+    )
     least = bouts.default_confidence(len(classes)) if min_confidence is None else min_confidence
     labelling = bouts.Labelling(classes, smooth_s, least)
     _check_model(stored, listed, whole_frame)
@@ -103,7 +103,7 @@ def analyze(
             "recordings": len(files),
             "recorded_s": round(sum(own.duration_s - own.skip_s for own in files), 3),
             "warnings": _warnings(stored, files),
-            **faults,
+            **vars(faults),
         }
         if scoring:
             summary["agreement"] = agreement.compare(scoring, parts, files, classes, left_out)
@@ -135,18 +135,17 @@ def _check_model(stored: StoredModel, recordings: Sequence[Recording], whole_fra
         )
 
 
-def _faults(outcomes: Mapping[Recording, Finished | str], store: Store) -> dict[str, list[dict]]:
-    faults: dict[str, list[dict]] = {"unreadable": [], "damaged": []}
+def _faults(outcomes: Mapping[Recording, Finished | str], store: Store) -> Faults:
+    faults = Faults()
     for recording, end in outcomes.items():
         if isinstance(end, str):
-            faults["unreadable"].append({"clip": recording.name, "cause": end})
-        elif lost := spans.union(
-            [*store.lost(end.key), (end.duration_s, end.duration_s + end.cut_off_s)]
-        ):
-            faults["damaged"].append({"clip": recording.name, "cause": describe_loss(lost)})
-    if len(faults["unreadable"]) == len(outcomes):
-        raise UserError(f"No recording is readable. {describe_unreadable(faults)}.")
-    warn_of_faults(faults)
+            faults.note(recording.name, end)
+        else:
+            tail = end.duration_s, end.duration_s + end.cut_off_s
+            faults.note(recording.name, lost=spans.union([*store.lost(end.key), tail]))
+    if len(faults.unreadable) == len(outcomes):
+        raise UserError(f"No recording is readable. {faults.causes}.")
+    faults.warn()
     return faults
 
 

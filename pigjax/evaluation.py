@@ -12,15 +12,13 @@ import pandas as pd
 from pigjax.data.clips import (
     TESTED_SPLITS,
     Clip,
-    describe_loss,
-    describe_unreadable,
     first_few,
     shares_footage,
-    warn_of_faults,
     with_classes,
     with_digests,
 )
 from pigjax.data.decoding import Sampling, decode_frames_of
+from pigjax.data.faults import Faults
 from pigjax.data.sources import Reading, read_source
 from pigjax.data.splits import split_counts
 from pigjax.devices import digest_cache
@@ -73,7 +71,7 @@ def evaluate(
     faults = _faults(results)
     scored = [(clip, result.views) for clip, result in results if isinstance(result, Scored)]
     if not scored:
-        raise UserError(f"No clip of {source} is readable. {describe_unreadable(faults)}.")
+        raise UserError(f"No clip of {source} is readable. {faults.causes}.")
     clips, views = [clip for clip, _ in scored], np.stack([views for _, views in scored])
 
     summary: dict[str, Any] = {
@@ -97,7 +95,7 @@ def evaluate(
         "split": kind + ", less those that the model has seen" * unseen,
         "counts": split_counts(clips).reindex(classes, fill_value=0).to_dict(),
         "warnings": warnings,
-        **faults,
+        **vars(faults),
     }
     predictions = metrics.prediction_table(views, clips, classes).assign(seen=~is_new)
     (folder.path / _MARK).touch()
@@ -129,14 +127,14 @@ def _leaks(clips: Sequence[Clip], seen: set[Clip], learnt: Sequence[Clip]) -> li
     return leaks
 
 
-def _faults(results: Sequence[tuple[Clip, Scored | VideoError]]) -> dict[str, list[dict[str, str]]]:
-    faults: dict[str, list[dict[str, str]]] = {"unreadable": [], "damaged": []}
+def _faults(results: Sequence[tuple[Clip, Scored | VideoError]]) -> Faults:
+    faults = Faults()
     for clip, result in results:
         if isinstance(result, VideoError):
-            faults["unreadable"].append({"clip": str(clip), "cause": result.cause})
-        elif result.lost:
-            faults["damaged"].append({"clip": str(clip), "cause": describe_loss(result.lost)})
-    warn_of_faults(faults)
+            faults.note(clip, result.cause)
+        else:
+            faults.note(clip, lost=result.lost)
+    faults.warn()
     return faults
 
 

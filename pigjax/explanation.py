@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pigjax.data.clips import Clip, name_key, warn_of_loss
+from pigjax.data.clips import Clip, name_key
 from pigjax.data.decoding import decode_clips
+from pigjax.data.faults import warn_of_loss
 from pigjax.devices import naming_exhaustion
 from pigjax.errors import require
 from pigjax.files import whole

@@ -19,7 +19,7 @@ from pigjax.formats.tables import write_csv
 from pigjax.inference.classifier import Classifier
 from pigjax.inference.metrics import label_numbers
 from pigjax.models.frozen import Head
-from pigjax.models.network import Weights, frozen_params, with_head
+from pigjax.models.network import Weights, frozen_params, with_parts
 from pigjax.progress import log
 from pigjax.storage.description import Description
 from pigjax.storage.model import Provenance, write_model
@@ -104,7 +104,7 @@ class _HeadLearner:
         fitter, temperature = HeadFitter(job.recipe, importance, len(dataset.classes)), 1.0
         if job.recipe.calibrate and not dataset.clips("validation"):
             temperature = fitter.temperature(*examples, inner_folds(clips, job.seed))
-        weights = with_head(self._start, fitter.fit(*examples)._asdict())
+        weights = with_parts(self._start, head=fitter.fit(*examples)._asdict())
         return weights, dataclasses.replace(job.description, temperature=temperature)
 
     def score(self, trained: Classifier, dataset: Dataset, split: str) -> np.ndarray:

@@ -18,7 +18,6 @@ from pigjax.benchmark.clips import write_random_clips
 from pigjax.benchmark.sweep import Bench
 from pigjax.data import synthetic
 from pigjax.data.builder import ClipBuilder
-from pigjax.data.clips import warn_of_faults
 from pigjax.data.folds import Fold, make_folds
 from pigjax.data.splits import split_counts
 from pigjax.devices import cache_compilations, naming_exhaustion
@@ -127,4 +126,4 @@ def _prepare(dataset: ClipBuilder, folds: Sequence[Fold] = ()) -> None:
     for warning in [*dataset.warnings, *(folds[-1].split.warnings if folds else ())]:
         log.warning("%s", warning)
     dataset.prepare()
-    warn_of_faults(dataset.summary())
+    dataset.faults.warn()

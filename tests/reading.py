@@ -43,3 +43,8 @@ def flat(colour, height=48, width=64):
 
 def list_clips(source):
     return read_source(source, Reading()).clips
+
+
+def table(file, *rows):
+    file.write_text("\n".join(rows))
+    return file

@@ -4,23 +4,19 @@ import json
 import re
 import shutil
 import subprocess
-from datetime import datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import cohen_kappa_score, f1_score
 
 import pigjax
-from pigjax.analysis import agreement, bouts, budgets, windows
-from pigjax.analysis.recordings import Recording, list_recordings, placed
-from pigjax.analysis.store import Finished, Store
+from pigjax.analysis import bouts, windows
+from pigjax.analysis.store import Store
 from pigjax.data.sources import Reading, read_source
 from pigjax.errors import UserError
 from pigjax.formats.video import probe
 from pigjax.main import main
-from pigjax.reports import time_charts
+from tests.reading import table
 from tests.runs import command, frozen_config, still_frames
 from tests.videos import make_video, spoil
 
@@ -29,11 +25,6 @@ TABLES = ("windows.csv", "bouts.csv", "budget.csv")
 
 def recording(path, *script, **options):
     return make_video(path, list(still_frames(*script)), fps=10, **options)
-
-
-def table(file, *rows):
-    file.write_text("\n".join(rows))
-    return file
 
 
 def assert_bouts(found, expected, within=2):
@@ -93,19 +84,6 @@ def test_agreement_is_over_scored_time(pen):
     assert errors == pytest.approx([-25, 25, 0])
     assert list(scores["days"]) == ["2027-01-31"]
     assert "events in other recordings: 1" in pen.summary["warnings"][0]
-
-
-def test_scores_from_seconds_are_those_of_samples():
-    rng = np.random.default_rng(0)
-    truth = rng.integers(3, size=500)
-    found = np.where(rng.random(500) < 0.6, truth, rng.integers(4, size=500))  # 3 is uncertain.
-    confusion = np.zeros((3, 5))
-    np.add.at(confusion, (truth, found), 1)
-    confusion[0, 4] = 99  # Unobserved time is in no score.
-    scores = agreement.scores(confusion, "abc")
-    assert scores["kappa"] == pytest.approx(cohen_kappa_score(truth, found))
-    f1s = f1_score(truth, found, labels=range(3), average=None)
-    assert [row["f1"] for row in scores["per_class"].values()] == pytest.approx(f1s)
 
 
 def test_the_project_reads_back_to_the_same_bouts(pen):
@@ -281,86 +259,6 @@ def test_a_stopped_analysis_resumes_to_the_same_tables(frozen, tmp_path, monkeyp
         )
 
 
-@pytest.mark.parametrize(
-    ("times", "expected"),
-    [
-        (["2027-02-01T07:05:00", "2027/2/13 7:05"], None),
-        (["1.2.2027 07:05", "13.02.2027 07:05:00"], None),
-        (["2/1/2027 7:05 AM", "2/13/2027 7:05 am"], None),
-        (["01/02/2027 07:05", "13/02/2027 07:05"], None),
-        (["20270201_070500", "13 Feb 2027 07:05"], None),
-        (["2027-02-01 07:05+01:00", "2027-02-13 08:05+02:00"], None),
-        (["01/02/2027 07:05", "02/02/2027 07:05"], "row 2.*day or month"),
-        (["2027-02-01", "2027-02-13"], "row 2.*time of day"),
-        (["07:05", "08:05"], "row 2.*time of day"),
-        (["2027-02-01 07:05", ""], "row 3.*empty"),
-    ],
-)
-def test_start_times_are_read_or_refused(tmp_path, times, expected):
-    source = table(
-        tmp_path / "r.csv", "path,start_time", *(f"{n}.mp4,{time}" for n, time in enumerate(times))
-    )
-    if expected:
-        with pytest.raises(UserError, match=expected):
-            list_recordings(source, None, None)
-    else:
-        found = [own.start_time for own in list_recordings(source, None, None)]
-        assert found == [datetime(2027, 2, day, 7, 5) for day in (1, 13)]
-
-
-def files_at(starts, seconds):
-    origin = datetime(2027, 1, 1, 22, 30)
-    listed = [
-        Recording(Path(), f"{n}.mp4", "pen", origin + timedelta(seconds=s))
-        for n, s in enumerate(starts)
-    ]
-    return placed(dict.fromkeys(listed, Finished("", seconds, ["x"])))
-
-
-def test_time_that_two_files_share_counts_once_or_is_refused():
-    assert [(own.skip_s, own.continues) for own in files_at([0, 97, 198, 400], 100)] == [
-        (0, False),
-        (3, True),
-        (0, True),
-        (0, False),
-    ]
-    with pytest.raises(UserError, match=r"1\.mp4 starts 50 s before 0\.mp4 ends"):
-        files_at([0, 50], 100)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_bouts_and_budgets_keep_every_second(seed):
-    rng, labelling = np.random.default_rng(seed), bouts.Labelling("abc", 300, 0.4)
-    starts, parts, labels = [0, 4000, 8000, 20000], [], {}
-    for file, offset in enumerate(starts):
-        edges = np.flatnonzero(rng.random(40) < 0.9) * 100
-        cells = np.column_stack([edges, edges + 100, rng.dirichlet([0.3] * 3, len(edges))])
-        own = labelling.windows(cells, cells).assign(file=file, subject="x")
-        labels |= dict(zip(edges + offset, own["label"], strict=True))
-        parts.append(bouts.runs(own))
-    parts, files = pd.concat(parts, ignore_index=True), files_at(starts, 4000)
-    joined = bouts.across_files(parts, files)
-    assert len(joined) == sum(labels.get(time - 100) != label for time, label in labels.items())
-    budget = budgets.budget(parts, files, "abc")
-    for row in budget.itertuples():
-        start = (row.hour - files[0].recording.start_time).total_seconds()
-        assert row.seconds == 100 * sum(
-            start <= time < start + 3600 and label == row.label for time, label in labels.items()
-        )
-    assert budget["seconds"].sum() == joined["duration_s"].sum() == 100 * len(labels)
-    days = time_charts.ethogram(parts, files, "abc").axes[0].get_yticklabels()
-    assert [day.get_text() for day in days] == ["pen, 2027-01-01", "pen, 2027-01-02"]
-
-
-def test_smoothing_removes_a_flicker_but_does_not_reach_over_a_gap():
-    starts = np.array([0, 1, 2, 3, 4, 50])
-    cells = np.column_stack([starts, starts + 1, np.eye(2)[[0, 0, 1, 0, 0, 1]]])
-    labels = (
-        bouts.Labelling("ab", seconds, 0.6).windows(cells, cells)["label"] for seconds in (0, 3)
-    )
-    assert list(map("".join, labels)) == ["aabaab", "aaaaab"]
-
-
 @pytest.mark.slow
 def test_the_demonstration_finds_each_pigs_budget(tmp_path):
     """At under half the encoder's usual side, which is quick and less exact."""
@@ -412,3 +310,12 @@ def test_a_recording_of_mere_glimpses_has_no_bouts_and_no_coverage(frozen, two_p
     assert found.bouts.empty
     assert found.budget["coverage"].tolist() == [0] * 4
     assert "No subject was observed" in (found.folder / "report.html").read_text()
+
+
+def test_a_folder_is_put_on_the_clock_by_its_names(frozen, tmp_path):
+    for name in ("b-31012027-235956", "a-01022027-000000"):
+        recording(tmp_path / f"north/{name}.mp4", ("red", 4))
+    flags = "--names={pen}/*-%d%m%Y-%H%M%S", f"--out={tmp_path}/out"
+    assert main(["analyze", str(frozen.workdir), str(tmp_path), *flags]) == 0
+    found = pd.read_csv(tmp_path / "out/bouts.csv")[["pen", "start_time", "duration_s"]]
+    assert found.to_numpy().tolist() == [["north", "2027-01-31 23:59:56.000", 8]]

@@ -14,9 +14,11 @@ from flax import nnx
 from huggingface_hub import constants
 from safetensors.numpy import save_file
 
+from pigjax import settings
 from pigjax.errors import UserError
 from pigjax.models import mobilenet, pretrained, resnet
 from pigjax.models.catalogue import MODELS
+from tests.runs import tiny_config
 
 
 def outline(factory, inputs=3, classes=1000):
@@ -146,6 +148,13 @@ def test_a_file_fills_everything_but_the_head(file, tensors):
     np.testing.assert_array_equal(variance, tensors["layer1.0.downsample.1.running_var"])
     assert all((leaf == 7).all() for leaf in params.pop("head").values())
     assert not any((leaf == 7).any() for leaf in jax.tree.leaves((params, stats)))
+
+
+def test_damaged_weights_are_refused_before_any_clip_is_read(file):
+    file.write_bytes(file.read_bytes()[:-9])
+    chosen = {"model.name": "resnet18", "model.weights": file}
+    with pytest.raises(UserError, match="does not hold the weights of resnet18"):
+        settings.check(tiny_config("nowhere", chosen, "tsml"))
 
 
 def test_the_head_is_loaded_on_request_if_it_fits(file, tensors):

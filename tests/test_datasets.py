@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from pigjax import settings
 from pigjax.commands.flags import load_config
-from pigjax.data import builder, synthetic
+from pigjax.data import builder, spool, synthetic
 from pigjax.data.clips import SPLITS, Clip
 from pigjax.data.records import Lazy
 from pigjax.errors import UserError
@@ -20,8 +20,8 @@ from pigjax.formats import jpeg
 from pigjax.formats.video import read_clip
 from pigjax.workflows import open_dataset
 from tests.reading import list_clips
-from tests.runs import coloured_classes, coloured_clip, tiny_config
-from tests.videos import indices, make_video
+from tests.runs import coloured_classes, coloured_clip, frozen_config, tiny_config
+from tests.videos import indices, make_video, spoil
 
 
 def prepared(data, chosen=()):
@@ -86,6 +86,62 @@ def test_a_change_to_the_clips_rebuilds_the_dataset(change, colours, tmp_path):
         r["path"].decode() for split in after.info.splits for r in after.as_data_source(split)
     ]
     assert sorted(stored) == [clip.name for clip in list_clips(data)]
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the clips that preparation decodes."""
+    names, decode = [], spool.decode_clips
+
+    def noting(clips, *rest):
+        names.extend(clip.name for clip in clips)
+        return decode(clips, *rest)
+
+    monkeypatch.setattr(spool, "decode_clips", noting)
+    return names
+
+
+def contents(dataset):
+    return dataset.summary(), {
+        split: [(r["label"], list(r["frames"]), list(r["flow"])) for r in dataset.records(split)]
+        for split in SPLITS
+    }
+
+
+def test_a_new_dataset_decodes_only_what_no_earlier_one_holds(tmp_path, decoded, monkeypatch):
+    def prepared_in(cache, chosen=()):
+        dataset = open_dataset(frozen_config(data, {"cache_dir": tmp_path / cache, **dict(chosen)}))
+        dataset.prepare()
+        return dataset
+
+    data, asked = coloured_classes(tmp_path / "data", 3), []
+    monkeypatch.setattr(socket.socket, "connect", lambda *arguments: asked.append(arguments))
+    spoil(make_video(data / "red/hurt.ts", 100, options={"g": "10"}), 1, 2.5)
+    first = prepared_in("cache")
+    (data / "red/0.mp4").rename(data / "blue/9.mp4")
+    shutil.copy(data / "red/1.mp4", data / "red/copy.mp4")
+    coloured_clip(data / "red/2.mp4", "red", 99)
+    decoded.clear()
+    second = prepared_in("cache")
+    assert (decoded, asked) == (["red/2.mp4"], [])
+    assert second.faults.damaged
+    assert contents(second) == contents(prepared_in("empty"))
+
+    for dataset, pattern in ((first, "metadata.json"), (second, "*array_record*")):
+        for file in Path(dataset.data_dir).glob(pattern):
+            file.write_bytes(file.read_bytes()[:50])
+    chosen = {"data.split_seed": 1}
+    assert contents(prepared_in("cache", chosen)) == contents(prepared_in("empty", chosen))
+
+
+def test_a_stopped_preparation_keeps_its_decoded_clips(tmp_path, decoded, monkeypatch):
+    data, chosen = coloured_classes(tmp_path / "data", 3), {"cache_dir": tmp_path / "cache"}
+    dataset = open_dataset(tiny_config(data, chosen))
+    monkeypatch.setattr(dataset, "_shards", lambda indices: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        dataset.prepare()
+    assert len(prepared(data, chosen).split.clips) == len(decoded) == 9
+    assert not list(tmp_path.rglob("*.spool"))
 
 
 def test_a_failed_preparation_leaves_no_dataset(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Kills, full disks, damaged checkpoints and devices that JAX cannot use."""
 
+import itertools
 import resource
 import shutil
 import signal
@@ -12,6 +13,8 @@ import pigjax
 from experiments import faults
 from pigjax import devices
 from pigjax.errors import UserError
+from pigjax.storage.checkpoints import Checkpoints
+from pigjax.training.trainer import Trainer
 from tests.runs import assert_same_run, flags, frozen_config, start, tiny_config
 
 
@@ -47,6 +50,44 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, colours, tmp
     assert_same_run(tmp_path, finished.workdir)
 
 
+@pytest.mark.parametrize("files", ["arrays/**/*", "history/metadata"])
+def test_one_changed_byte_of_a_checkpoint_is_noticed(files, finished, tmp_path):
+    folder, description = tmp_path / "checkpoints", pigjax.load(finished.workdir).description
+    arrays = {"noise": jax.random.bits(jax.random.key(0), (10**5,))}  # It is stored as it is.
+    checkpoints = Checkpoints(folder, description)
+    for step in (1, 2):
+        checkpoints.save(step, arrays, {"loss": [1111111111]})
+    checkpoints.close()
+    file = max((folder / "2").glob(files), key=lambda f: f.is_file() * f.stat().st_size)
+    data = bytearray(file.read_bytes())
+    data[len(data) * 2 // 3] ^= 2
+    file.write_bytes(data)
+    assert Checkpoints(folder, description).restore(arrays, arrays["noise"].sharding).step == 1
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
+def test_a_signal_stops_training_only_once_its_step_is_saved(
+    number, finished, colours, tmp_path, monkeypatch, request
+):
+    config, advance = tiny_config(colours, {"train.checkpoint_every_s": 1e6}), Trainer.advance
+    before, steps = signal.signal(number, signal.default_int_handler), itertools.count(1)
+    request.addfinalizer(lambda: signal.signal(number, before))
+
+    def signalled(*given):
+        if next(steps) == 7:
+            signal.raise_signal(number)
+        return advance(*given)
+
+    monkeypatch.setattr(Trainer, "advance", signalled)
+    with pytest.raises(KeyboardInterrupt):
+        pigjax.train(config, tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["7"]
+    assert_same_run(pigjax.train(config, tmp_path).workdir, finished.workdir)
+    assert signal.getsignal(number) is signal.default_int_handler
+
+
 def test_a_disk_that_takes_no_more_is_named_and_the_run_goes_on_later(finished, colours, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
@@ -57,6 +98,7 @@ def test_a_disk_that_takes_no_more_is_named_and_the_run_goes_on_later(finished, 
     _, messages = process.communicate()
     assert process.returncode == 2, messages
     assert "checkpoints: File too large" in messages.splitlines()[-1]
+    assert "Traceback" not in messages
     assert_same_run(pigjax.train(tiny_config(colours), tmp_path).workdir, finished.workdir)
 
 
@@ -111,7 +153,7 @@ def test_a_damaged_cache_is_mended_or_named(frozen, stills, tmp_path):
             file.write_bytes(file.read_bytes()[:50])
         if run:
             assert pigjax.train(config, tmp_path / run).metrics == frozen.metrics
-            shutil.rmtree(next((tmp_path / "cache").rglob("features-*")))
+            shutil.rmtree(tmp_path / "cache/datasets/features")
         else:
             with pytest.raises(UserError, match=r"is damaged.*Delete it"):
                 pigjax.train(config, tmp_path / "third")

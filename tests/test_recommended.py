@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.linear_model import Ridge
 
 import pigjax
 from pigjax import settings
@@ -17,7 +18,7 @@ from pigjax.inference.scorer import MomentScorer
 from pigjax.inference.views import Viewing, cut_moments
 from pigjax.models import motion
 from pigjax.models.frozen import summarise
-from pigjax.training.head import HeadFitter, Summaries, score
+from pigjax.training.head import GAIN, HeadFitter, Summaries, score
 from pigjax.training.recipe import Recipe
 from tests.runs import command, frozen_config, read_predictions, tiny_config
 from tests.videos import index_of, make_video, painted_record
@@ -105,6 +106,16 @@ def test_a_long_clip_weighs_no_more_than_a_short_one():
     np.testing.assert_allclose(score(fitter.fit(clips, np.arange(2)), clips), 0.5, atol=1e-4)
 
 
+def test_the_head_is_scikit_learns_ridge():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(3, 1, (60, 9)).astype("f4"), rng.integers(3, size=60)
+    clips = [Summaries(own[None], np.zeros(1, int)) for own in x]
+    head = HeadFitter(Recipe(100, 1, 5, calibrate=False), np.ones(9), classes=3).fit(clips, labels)
+    standard, rarity = (x - x.mean(0)) / x.std(0), np.bincount(labels)[labels] ** -0.5
+    theirs = Ridge(5).fit(standard, GAIN * np.eye(3)[labels], rarity / rarity.mean())
+    np.testing.assert_allclose(x @ head.kernel + head.bias, theirs.predict(standard), atol=1e-3)
+
+
 def test_a_run_learns_and_predicts_as_it_tested(frozen, stills):
     assert frozen.metrics["test"]["top1"] == 1
     model = pigjax.load(frozen.workdir)
@@ -112,6 +123,14 @@ def test_a_run_learns_and_predicts_as_it_tested(frozen, stills):
     for path, row in read_predictions(frozen.workdir).iterrows():
         found = list(model.predict(stills / path).probabilities.values())
         np.testing.assert_allclose(found, row.filter(regex="^p_").astype(float), atol=1e-4)
+
+
+def test_bfloat16_changes_its_probabilities_little(frozen, stills):
+    exact, rounded = (
+        pigjax.load(frozen.workdir, precision=precision).predict(stills / "red/7.mp4").probabilities
+        for precision in ("float32", "bfloat16")
+    )
+    assert exact != rounded == pytest.approx(exact, abs=0.05)
 
 
 def test_it_sees_only_brightness(frozen):
@@ -153,6 +172,7 @@ def test_folds_and_later_runs_share_the_features(stills, tmp_path, monkeypatch):
     second = pigjax.train(
         frozen_config(stills, chosen | {"train.weight_decay": 30}), tmp_path / "b"
     ).metrics
+    pigjax.train(frozen_config(stills, {"cache_dir": tmp_path}), tmp_path / "another split")
     assert len(encoded) == first["test"]["clips"] == 24
     assert first["test"]["top1"] > 0.9
     assert first["temperature"] != second["temperature"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from pigjax.data.video_names import as_posix, video_names
 from pigjax.errors import UserError
 from pigjax.formats import edinburgh
 from pigjax.formats.dates import read_times
+from pigjax.formats.file_names import pen_and_time
 from pigjax.formats.tables import TABLE_SUFFIXES, read_table
 from pigjax.formats.video_file import PathLike
 
@@ -52,8 +54,10 @@ class Placed:
         return self.found.duration_s
 
 
-def list_recordings(source: Path, tracks: PathLike | None, fps: float | None) -> list[Recording]:
-    """A video, those in a folder, or a table's by pen and time."""
+def list_recordings(
+    source: Path, tracks: PathLike | None, fps: float | None, names: str | None = None
+) -> list[Recording]:
+    """A video, those in a folder or a table's, by pen and time. `names` is their pattern."""
     source = source.expanduser().absolute()
     if not source.exists():
         raise UserError(
@@ -69,6 +73,11 @@ def list_recordings(source: Path, tracks: PathLike | None, fps: float | None) ->
         recordings = _of_table(source)
     else:
         recordings = [Recording(source, source.name)]
+    if names:
+        recordings = [_by_name(own, names) for own in recordings]
+    recordings = sorted(
+        _with_one_spelling(recordings), key=lambda own: (own.pen, own.start_time or 0)
+    )
     if tracks:
         files = tracks_files(Path(tracks), [recording.path for recording in recordings])
         recordings = [dataclasses.replace(own, tracks=files[own.path]) for own in recordings]
@@ -107,6 +116,19 @@ def _gap_s(before: Placed, recording: Recording) -> float:
     return math.inf
 
 
+def _by_name(recording: Recording, pattern: str) -> Recording:
+    """What a table states is kept."""
+    pen, time = pen_and_time(os.path.normpath(recording.path), pattern)
+    return dataclasses.replace(
+        recording, pen=recording.pen or pen, start_time=recording.start_time or time
+    )
+
+
+def _with_one_spelling(recordings: Sequence[Recording]) -> list[Recording]:
+    pens = {name_key(own.pen): own.pen for own in reversed(recordings)}
+    return [dataclasses.replace(own, pen=pens[name_key(own.pen)]) for own in recordings]
+
+
 def _known_fps(recording: Recording) -> float | None:
     return edinburgh.FPS if recording.tracks and recording.tracks.name == edinburgh.LABELS else None
 
@@ -121,12 +143,10 @@ def _of_table(table: Path) -> list[Recording]:
         ):
             raise empty[0].error(f"the {column} is empty. Fill it in every row.")
     times = read_times(rows, "start_time") if rows[0]["start_time"] else [None] * len(rows)
-    pens: dict[str, str] = {}
     recordings: dict[str, Recording] = {}
     for row, start_time in zip(rows, times, strict=True):
         if (name := as_posix(row["path"])) in recordings:
             raise row.error(f"{name} is listed twice. For events in a video, use --events.")
         tracks = table.parent / as_posix(row["tracks"]) if row["tracks"] else None
-        pen = pens.setdefault(name_key(row["pen"]), row["pen"])
-        recordings[name] = Recording(table.parent / name, name, pen, start_time, tracks)
-    return sorted(recordings.values(), key=lambda own: (own.pen, own.start_time or 0))
+        recordings[name] = Recording(table.parent / name, name, row["pen"], start_time, tracks)
+    return list(recordings.values())

@@ -34,7 +34,7 @@ from pigjax.inference.classifier import Classifier
 from pigjax.inference.views import Views
 from pigjax.progress import Progress
 
-VERSION = 1  # Part of each key: raise it when the same recording would give other cells.
+VERSION = 2  # Part of each key: raise it when the same recording would give other cells.
 WHOLE_FRAME = "all"  # The subject's name where there are no tracks.
 STRETCH_S = 60
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pigjax
+from pigjax.analysis import HOP_S, SMOOTH_S
 from pigjax.commands.flags import (
     add_model_argument,
     add_reading_flags,
@@ -27,27 +28,28 @@ def run(arguments: Sequence[str]) -> int:
     add("--events", metavar="FILE", help="your own scoring, to compare the result with")
     add("--overlay", action="store_true", help="also write each video with its labels drawn in")
     add("--whole-frame", action="store_true", help="run a model of single animals without tracks")
-    unset: dict[str, Any] = {"type": float, "default": argparse.SUPPRESS}
-    add("--hop", dest="hop_s", metavar="S", help="seconds between windows (default: 1.28)", **unset)
+    add("--names", metavar="PATTERN", help="read the clock from names: {pen}/*_%%Y%%m%%d_%%H%%M%%S")
+    seconds: dict[str, Any] = {"type": float, "metavar": "S"}
+    add("--hop", dest="hop_s", default=HOP_S, help=f"between windows (default: {HOP_S})", **seconds)
     add(
         "--smooth",
         dest="smooth_s",
-        metavar="S",
-        help="seconds to average over (default: 3.84)",
-        **unset,
+        default=SMOOTH_S,
+        help=f"to average over (default: {SMOOTH_S})",
+        **seconds,
     )
     add(
         "--min-confidence",
+        type=float,
         metavar="P",
         help="below it, time is uncertain (default: by the classes' number)",
-        **unset,
     )
     add_reading_flags(parser)
     add_scoring_flags(parser)
     options = parser.parse_args(arguments)
 
-    names = ("events", "overlay", "whole_frame", "hop_s", "smooth_s", "min_confidence")
-    chosen = {name: value for name, value in vars(options).items() if name in names}
+    passed_on = ("names", "events", "overlay", "whole_frame", "hop_s", "smooth_s", "min_confidence")
+    chosen = {name: value for name, value in vars(options).items() if name in passed_on}
     chosen |= reading_options(options) | load_options(options)
     analysis = pigjax.analyze(options.model, options.recordings, options.out, **chosen)
     print_analysis(analysis)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pigjax.commands.flags import add_fps_flag, add_reading_flags, picture_path, reading_options
-from pigjax.data.clips import describe_loss, duplicates, first_few, with_digests
+from pigjax.data.clips import duplicates, first_few, with_digests
 from pigjax.data.decoding import check_fps
+from pigjax.data.faults import describe_loss
 from pigjax.data.sources import Reading, read_source
 from pigjax.data.survey import Finding, duration_counts, survey
 from pigjax.progress import log

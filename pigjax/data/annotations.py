@@ -25,11 +25,12 @@ class Timings:
 
     def __init__(self, fps: float | None) -> None:
         self._fps, self._of = fps, functools.cache(timing_of)
+        self.pace = functools.cache(self._pace)
 
     def __call__(self, video: Path, known_fps: float | None = None) -> Timing:
         return self._of(video, fps=self._fps or known_fps)
 
-    def pace(self, video: Path) -> float:
+    def _pace(self, video: Path) -> float:
         """A player's seconds to each of ours."""
         with contextlib.suppress(VideoError):  # Its clips are reported as unreadable.
             return player_pace(video, self(video), self._fps) if self._fps else 1

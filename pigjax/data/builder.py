@@ -1,13 +1,11 @@
 """The base of every TFDS dataset: from videos on disk to records of scaled JPEG frames."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import os
-import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,20 +16,19 @@ from pigjax.data.clips import (
     SPLITS,
     Clip,
     class_names,
-    describe_loss,
-    describe_unreadable,
     first_few,
     name_key,
     with_digests,
 )
-from pigjax.data.decoding import Decoded, Sampling, decode_clips
-from pigjax.data.local_tfds import LocalBuilder, LocalInfo, damaged_cache
-from pigjax.data.records import Lazy, Record, Records, join_pieces, split_into_pieces
+from pigjax.data.decoding import Decoded, Sampling
+from pigjax.data.faults import Faults
+from pigjax.data.local_tfds import LocalBuilder, LocalInfo
+from pigjax.data.prepared import prepared_before, records_of
+from pigjax.data.records import Records, split_into_pieces
 from pigjax.data.sources import Reading, layout_warnings, read_source
 from pigjax.data.splits import Split, assign_splits, split_counts
+from pigjax.data.spool import Spool
 from pigjax.errors import UserError
-from pigjax.formats.video import Span, VideoError
-from pigjax.progress import Progress
 
 SHARD_BYTES = 64 << 20  # TFDS holds a shard in memory while it writes it.
 
@@ -53,10 +50,10 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     """Labelled clips from class folders, a clip table or an annotation file.
 
     The config's name is a fingerprint of the clips' content, labels, splits and sampling, so a
-    change to any of them makes another dataset.
+    change to any of them makes another dataset. Clips that an earlier one holds are copied from it.
     """
 
-    VERSION = tfds.core.Version("2.0.0")
+    VERSION = tfds.core.Version("3.0.0")
     DESCRIPTION: ClassVar[str]
     CITATION: ClassVar[str] = ""
     CLASSES: ClassVar[tuple[str, ...]] = ()  # If given, the data must have exactly these.
@@ -112,20 +109,17 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         return [self.split.clips[index] for index in self.info.metadata["records"].get(split, [])]
 
     def records(self, split: str) -> Records:
-        indices = self.info.metadata["records"].get(split, [])
-        if not indices:
-            return []
-        lengths = [self.info.metadata["lengths"][index] for index in indices]
-        labels = [self.classes.index(clip.label) for clip in self.clips(split)]
-        source = self.as_data_source(split)
+        return records_of(self, split)
 
-        def piece(number: int) -> Record:
-            try:
-                return source[number]
-            except RuntimeError as error:
-                raise damaged_cache(Path(self.data_dir), error) from error
+    def key(self, clip: Clip) -> str:
+        """Names a clip's pictures, whatever its label, split or place on disk."""
+        footage = clip.digest or clip.path, clip.crop, clip.span, clip.fps
+        named = ascii((str(self.VERSION), footage, self.sampling))
+        return hashlib.sha256(named.encode()).hexdigest()[:32]
 
-        return join_pieces(Lazy(len(source), piece), self._kinds, lengths, labels)
+    @property
+    def faults(self) -> Faults:
+        return Faults(self.info.metadata["unreadable"], self.info.metadata["damaged"])
 
     def summary(self) -> dict[str, Any]:
         """What a run's results say about the prepared data."""
@@ -137,13 +131,12 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             "split": self.split.kind,
             "counts": counts.to_dict(),
             "warnings": self.warnings,
-            "unreadable": self.info.metadata["unreadable"],
-            "damaged": self.info.metadata["damaged"],
+            **vars(self.faults),
         }
 
     @property
-    def _kinds(self) -> list[str]:
-        return ["frames", "flow"] if self.sampling.flow else ["frames"]
+    def _spool(self) -> Spool:
+        return Spool(self.scratch, self.sampling)
 
     def _with_known_classes(self, clips: list[Clip], source: Path) -> list[Clip]:
         if not self.CLASSES:
@@ -160,7 +153,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     def _info(self) -> tfds.core.DatasetInfo:
         pictures = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_))
         features = {
-            **dict.fromkeys(self._kinds, pictures),
+            **dict.fromkeys(self.sampling.kinds, pictures),
             "label": tfds.features.ClassLabel(names=self.classes),
             "path": tfds.features.Text(),
             "start_s": np.float32,
@@ -181,47 +174,34 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     ) -> dict[str, list[Callable[[], Iterator[tuple[int, dict[str, Any]]]]]]:
         # TFDS writes split by split on one thread. Decoding into a spool first reads each video
         # once, however many splits its events are in, and on every core.
-        self._decode_to_spool()
-        records: dict[str, list[int]] = {split: [] for split in SPLITS}
-        for index, clip in enumerate(self.split.clips):
-            if self._spool(index).exists():
-                records[clip.split].append(index)
-        self.info.metadata["records"] = records
+        unreadable = self._spool.fill(dict(enumerate(self.split.clips)), self._prepared_before)
+        self.info.metadata.update(self._metadata(unreadable))
         self._check_enough_was_read()
         return {
             split: [functools.partial(self._examples, shard) for shard in self._shards(indices)]
-            for split, indices in records.items()
+            for split, indices in self.info.metadata["records"].items()
             if indices
         }
 
-    def _spool(self, index: int) -> Path:
-        return Path(self.data_dir) / f"{index}.spool"
+    def _prepared_before(self, indices: Iterable[int]) -> Iterator[tuple[int, Decoded]]:
+        folders = sorted(Path(self.data_dir_root).glob(f"*/*/{self.VERSION}"))
+        return prepared_before(folders, {n: self.key(self.split.clips[n]) for n in indices})
 
-    def _decode_to_spool(self) -> None:
-        clips = self.split.clips
-        faults: dict[str, dict[int, str]] = {"unreadable": {}, "damaged": {}}
-        lengths = self.info.metadata["lengths"] = [0] * len(clips)
-
-        def pickled(clip: Decoded) -> tuple[bytes, int, tuple[Span, ...]]:
-            pictures = {kind: list(clip.record[kind]) for kind in self._kinds}
-            return pickle.dumps(pictures), len(pictures["frames"]), clip.lost
-
-        with contextlib.closing(decode_clips(clips, self.sampling, pickled)) as results:
-            for index, result in Progress(results, desc="Preparing", total=len(clips)):
-                if isinstance(result, VideoError):
-                    faults["unreadable"][index] = result.cause
-                    continue
-                record, lengths[index], lost = result
-                self._spool(index).write_bytes(record)
-                if lost:
-                    faults["damaged"][index] = describe_loss(lost)
-        for fault, causes in faults.items():
-            self.info.metadata[fault] = [
-                {"clip": str(clips[index]), "cause": causes[index]} for index in sorted(causes)
-            ]
+    def _metadata(self, unreadable: Mapping[int, str]) -> dict[str, Any]:
+        """Every clip by its index, and the indices of each split's records."""
+        records: dict[str, list[int]] = {split: [] for split in SPLITS}
+        clips, faults = [], Faults()
+        for index, clip in enumerate(self.split.clips):
+            frames, lost = (0, ()) if index in unreadable else self._spool.about(index)
+            label = self.classes.index(clip.label)
+            clips.append({"key": self.key(clip), "label": label, "frames": frames, "lost": lost})
+            if frames:
+                records[clip.split].append(index)
+            faults.note(clip, unreadable.get(index), lost)
+        return {"clips": clips, "records": records, **vars(faults)}
 
     def _shards(self, indices: list[int]) -> list[list[int]]:
-        ends = np.cumsum([self._spool(index).stat().st_size for index in indices])
+        ends = np.cumsum([self._spool.size(index) for index in indices])
         shards = defaultdict(list)
         for index, end in zip(indices, ends, strict=True):
             shards[end // SHARD_BYTES].append(index)
@@ -229,8 +209,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
 
     def _examples(self, indices: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         for index in indices:
-            clip, record = self.split.clips[index], pickle.loads(self._spool(index).read_bytes())
-            self._spool(index).unlink()
+            clip, record = self.split.clips[index], self._spool.take(index)
             label, path = self.classes.index(clip.label), os.fsencode(clip.name)
             about = {"label": label, "path": path, "start_s": clip.start_s}
             for number, piece in enumerate(split_into_pieces(record)):
@@ -242,5 +221,5 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
         untrained = sorted(set(self.classes) - {clip.label for clip in self.clips("train")})
         if empty or untrained:
             lacking = f"the {empty[0]} split" if empty else f"training the class {untrained[0]!r}"
-            causes = describe_unreadable(self.info.metadata)
+            causes = self.faults.causes
             raise UserError(f"No readable clip is left for {lacking}. Unreadable: {causes}.")

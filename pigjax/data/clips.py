@@ -4,17 +4,15 @@ import bisect
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from pigjax.errors import UserError
 from pigjax.files import sha256_of
 from pigjax.formats.crops import Track
 from pigjax.formats.spans import Span
-from pigjax.progress import log
 
 MAX_CLIP_S = 1800  # A clip is held whole in memory while it is prepared.
 SHORTEST_S = 0.5  # A glimpse that is shorter shows no behaviour.
@@ -46,6 +44,11 @@ class Clip:
         return self.start_s, self.stop_s
 
     @property
+    def recording(self) -> str:
+        """The same for all the clips of a file, and of its copies."""
+        return self.digest or self.name
+
+    @property
     def crop(self) -> str:
         """Tells apart the pictures of one video. It is empty for the whole frame."""
         return self.track.digest if self.track else ""
@@ -70,26 +73,6 @@ def first_few(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
-
-
-def describe_loss(spans: Iterable[tuple[float, float]]) -> str:
-    return "no picture from " + first_few(f"{start:.2f} to {stop:.2f} s" for start, stop in spans)
-
-
-def warn_of_loss(clip: Clip, spans: Sequence[tuple[float, float]]) -> None:
-    if spans:
-        log.warning("%s is damaged: %s.", clip, describe_loss(spans))
-
-
-def warn_of_faults(faults: Mapping[str, Any]) -> None:
-    """Names the `unreadable` and the `damaged` clips."""
-    for fault, consequence in (("unreadable", "left out"), ("damaged", "used in part")):
-        for clip in faults[fault]:
-            log.warning("%s is %s, and %s: %s.", clip["clip"], fault, consequence, clip["cause"])
-
-
-def describe_unreadable(faults: Mapping[str, Any]) -> str:
-    return first_few(map("{clip}: {cause}".format_map, faults["unreadable"]))
 
 
 def class_names(clips: Sequence[Clip]) -> list[str]:

@@ -32,6 +32,11 @@ class Sampling:
     def __post_init__(self) -> None:
         check_fps(self.fps)
 
+    @property
+    def kinds(self) -> list[str]:
+        """Of the pictures in a record."""
+        return ["frames", "flow"] if self.flow else ["frames"]
+
 
 class Decoded(NamedTuple):
     record: Record  # JPEG `frames`, and if it was asked for, packed `flow`, made as it is read.

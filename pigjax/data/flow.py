@@ -57,6 +57,6 @@ def speeds(codes: Array) -> Array:
 
 def _pack(speed: np.ndarray) -> bytes:
     """[H, W, 2] as one grey JPEG, with x above y."""
-    root = np.sign(speed) * np.sqrt(np.abs(speed / MAX_SPEED).clip(max=1))
-    codes = np.round(_STILL * (root + 1)).astype(np.uint8)
-    return jpeg.encode_grey(np.vstack([codes[..., 0], codes[..., 1]]))
+    root = np.copysign(cv2.sqrt(np.abs(speed) / MAX_SPEED), speed).clip(min=-1)
+    codes = cv2.convertScaleAbs(root, alpha=_STILL, beta=_STILL)  # It rounds, and stops at 255.
+    return jpeg.encode_grey(np.vstack(cv2.split(codes)))

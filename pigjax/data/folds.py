@@ -114,7 +114,7 @@ def _partition(pool: Sequence[Clip], splitting: Splitting) -> tuple[list[set[int
         unit = "group"
     elif splitting.by_group and len({clip.path for clip in pool}) < len(pool):
         unit = "recording"
-        pool = [dataclasses.replace(clip, group=clip.digest or clip.name) for clip in pool]
+        pool = [dataclasses.replace(clip, group=clip.recording) for clip in pool]
     units = tied_units(pool, by_group=splitting.by_group)
     if len(set(units)) < count:
         raise UserError(

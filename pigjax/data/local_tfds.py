@@ -9,6 +9,8 @@ from google.protobuf.json_format import ParseError
 
 from pigjax.errors import UserError
 
+DAMAGE = (ValueError, ParseError)  # What TFDS raises on a dataset's damaged description.
+
 
 def damaged_cache(folder: Path, cause: Exception) -> UserError:
     return UserError(
@@ -28,8 +30,13 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         self._own_config = tfds.core.BuilderConfig(name=config_name)
         try:
             super().__init__(data_dir=data_dir, config=self._own_config, file_format="array_record")
-        except (ValueError, ParseError) as error:
+        except DAMAGE as error:
             raise damaged_cache(data_dir / self.name / config_name, error) from error
+
+    @property
+    def scratch(self) -> Path:
+        """For work that outlasts an unfinished preparation."""
+        return Path(self.data_dir).with_name("scratch")
 
     def prepare(self) -> None:
         """Writes the dataset unless it exists. It appears whole or not at all."""
@@ -43,6 +50,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
                 self.download_and_prepare(download_config=offline)
             except (OSError, RuntimeError) as error:  # The latter is ArrayRecord's failed write.
                 raise UserError(f"The clips cannot be prepared in {folder}: {error}") from error
+            shutil.rmtree(self.scratch, ignore_errors=True)
         self.info.read_from_directory(self.data_dir)  # Another process may have written it.
 
     def get_builder_config(self, name: str, version: object = None) -> tfds.core.BuilderConfig:

@@ -32,9 +32,7 @@ class Reading:
     """How a source's labels and videos are to be taken."""
 
     labels: str = ""  # Changes, as `events.relabelled` takes them.
-    tracks: PathLike | None = (
-        None  # A file of tracks or regions, or a folder with one for each video.
-    )
+    tracks: PathLike | None = None  # A file of tracks or regions, or a folder of one a video.
     videos: PathLike | None = None  # Where an annotation file's videos are, if not beside it.
     fps: float | None = None
 

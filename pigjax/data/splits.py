@@ -116,10 +116,6 @@ def _group(clip: Clip) -> str:
     return clip.group
 
 
-def _recording(clip: Clip) -> str:
-    return clip.digest or clip.name
-
-
 def _nothing(clip: Clip) -> str:
     return ""
 
@@ -134,7 +130,7 @@ def _units(clips: Sequence[Clip], key: _Key) -> list[int]:
         clip = clips[index]
         if key(clip):
             ties.merge(index, first_with_key.setdefault(key(clip), index))
-        earlier = furthest.setdefault(picture := _recording(clip) + clip.crop, index)
+        earlier = furthest.setdefault(picture := clip.recording + clip.crop, index)
         if clip.start_s < clips[earlier].stop_s:
             ties.merge(index, earlier)
         if clip.stop_s > clips[earlier].stop_s:
@@ -217,10 +213,10 @@ def _carve(
         return [names[part] for part in _deal(units, labels, quotas, seed, closed)]
 
     grouped = by_group and any(map(_group, pool))
-    recordings = len(set(map(_recording, pool)))
+    recordings = len({clip.recording for clip in pool})
     warnings = []
     if by_group and not grouped and recordings < len(set(_units(pool, _nothing))):
-        parts = deal(_recording)
+        parts = deal(lambda clip: clip.recording)
         classes_in = Counter(part for part, _ in set(zip(parts, labels, strict=True)))
         if all(classes_in[name] > 1 for name in names):
             return parts, "recordings", []

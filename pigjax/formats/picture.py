@@ -67,7 +67,7 @@ class Picture:
     frame: av.VideoFrame
     layout: Layout
 
-    def rgb(self, size: Size) -> np.ndarray:
+    def rgb(self, size: Size, scaling: int = _SCALING) -> np.ndarray:
         """Returns uint8 [height, width, 3], between black bars if `size` has another shape."""
         frame, layout = self.frame, self.layout
         height, width = size
@@ -78,13 +78,21 @@ class Picture:
             frame.colorspace = _UNSPECIFIED_MATRIX
         columns, rows = (height, width) if layout.transposed else (width, height)
         pixels = layout.scaler.reformat(
-            frame, columns, rows, "rgb24", interpolation=_SCALING, threads=1
+            frame, columns, rows, "rgb24", interpolation=scaling, threads=1
         ).to_ndarray()
-        upright = pixels.swapaxes(0, 1) if layout.transposed else pixels
+        upright = np.flip(
+            pixels.swapaxes(0, 1) if layout.transposed else pixels, layout.flipped_axes
+        )
+        if (height, width) == size:
+            return np.ascontiguousarray(upright)
         top, left = (size[0] - height) // 2, (size[1] - width) // 2
         canvas = np.zeros((*size, 3), np.uint8)
-        canvas[top : top + height, left : left + width] = np.flip(upright, layout.flipped_axes)
+        canvas[top : top + height, left : left + width] = upright
         return canvas
+
+    def whole(self) -> np.ndarray:
+        """At full size, to crop from. Colour is less exact at edges, and ten times as quick."""
+        return self.rgb(self.layout.scaled_size(min(self.layout.size)), Interpolation.AREA)
 
 
 def pictures_of(frames: Iterable[np.ndarray], name: str) -> Iterator[Picture]:

@@ -93,9 +93,7 @@ def read_mot(path: Path) -> dict[str, Boxes]:
             raise UserError(
                 f"{path} must count frames from 1, and give each box an id from 0. {_MOT}."
             )
-        is_empty = (table[4] <= 0) | (
-            table[5] <= 0
-        )  # As trackers clip a box that leaves the frame.
+        is_empty = (table[4] <= 0) | (table[5] <= 0)  # Trackers clip a box that leaves the frame.
         for number, rows in table[~is_empty].groupby(1):
             boxes = checked_boxes(rows.iloc[:, 2:].to_numpy("f4"), f"{path}, id {number:.0f},")
             pieces[int(number)].append((rows[0].to_numpy("i4") - 1, boxes))

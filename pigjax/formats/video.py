@@ -244,10 +244,9 @@ class _Source(Generic[T]):
 
     def cropped(self, track: Track, short_side: int) -> T:
         if track not in self._encoded:
-            layout = self.picture.layout
             if self._whole is None:
-                self._whole = self.picture.rgb(layout.scaled_size(min(layout.size)))
-            crop = track.crop(self._whole, layout.size, self.time_s, short_side)
+                self._whole = self.picture.whole()
+            crop = track.crop(self._whole, self.picture.layout.size, self.time_s, short_side)
             self._encoded[track] = self.encode(crop)
         return self._encoded[track]
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pigjax.data.clips import Clip, warn_of_loss
+from pigjax.data.clips import Clip
 from pigjax.data.decoding import decode_clips, decode_frames
+from pigjax.data.faults import warn_of_loss
 from pigjax.data.records import Record, Records
 from pigjax.data.sources import list_videos
 from pigjax.devices import Devices, cache_compilations, default_cache, naming_exhaustion

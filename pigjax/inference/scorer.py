@@ -11,7 +11,7 @@ from pigjax.data.records import Record, Records, mapped, read_ahead
 from pigjax.devices import Devices
 from pigjax.inference.views import Cut, Viewing, Views, cut_moments, cut_views
 from pigjax.models.frozen import Head, summarise
-from pigjax.models.network import Network, Weights, frozen_params
+from pigjax.models.network import Network, Weights, frozen_params, with_encoder_in
 from pigjax.progress import Progress
 
 BATCHES_IN_FLIGHT = 2
@@ -148,6 +148,8 @@ class MomentScorer(Scorer):
         return self._summaries(weights, read_ahead(mapped(self.cut, records)))
 
     def _summaries(self, weights: Weights, clips: Iterable[Views]) -> Iterator[np.ndarray]:
+        if self._devices.dtype != np.float32:
+            weights = with_encoder_in(weights, self._devices.dtype)
         for moments in super().stream(weights, clips):
             yield summarise(moments.reshape(-1, self._preprocessing.frames, moments.shape[-1]))
 

@@ -13,6 +13,9 @@ PATCH = 14  # Pixels a side.
 TRAINED_GRID = 37  # Patches a side, for which the positions were learnt.
 HEAD_WIDTH = 64
 
+# Only with float32 results does XLA use a CPU's bfloat16 units.
+_product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+
 
 class Shape(NamedTuple):
     width: int
@@ -26,8 +29,7 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.kernel[...].astype(x.dtype)
-        return jnp.dot(x, kernel, preferred_element_type=jnp.float32) + self.bias[...]
+        return _product(x, self.kernel[...].astype(x.dtype)) + self.bias[...]
 
 
 class Norm(nnx.Module):
@@ -58,9 +60,10 @@ class Block(nnx.Module):
 
         every = self.norm1(x).astype(dtype)
         x, asking = (jax.lax.slice_in_dim(tokens, 0, keep, axis=1) for tokens in (x, every))
-        scores = by_head(self.query, asking) @ by_head(self.key, every).swapaxes(2, 3)
-        attention = jax.nn.softmax(scores.astype(jnp.float32) / HEAD_WIDTH**0.5).astype(dtype)
-        x += self.mixed((attention @ by_head(self.value, every)).swapaxes(1, 2).reshape(x.shape))
+        scores = _product(by_head(self.query, asking), by_head(self.key, every).swapaxes(2, 3))
+        attention = jax.nn.softmax(scores / HEAD_WIDTH**0.5).astype(dtype)
+        heard = _product(attention, by_head(self.value, every)).astype(dtype)
+        x += self.mixed(heard.swapaxes(1, 2).reshape(x.shape))
         wide = self.widen(self.norm2(x).astype(dtype))
         return x + self.narrow((wide / 2 * (1 + jax.lax.erf(wide / 2**0.5))).astype(dtype))
 

@@ -16,7 +16,7 @@ from pigjax.models import dino, motion
 from pigjax.models.blocks import Factory, Tap, untapped
 
 CELLS = 4  # Of flow, along a patch's side.
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _AT_REST = 0.0025  # With less energy than this, all patches count alike.
 
 
@@ -56,7 +56,7 @@ class FrozenClassifier(nnx.Module):
         moments, side = jax.lax.collapse(clips, 0, 2), clips.shape[2] // dino.PATCH
         flow = jax.lax.slice_in_dim(moments, 3, None, axis=-1)
         moves, speed = motion.describe(flow, CELLS * side)
-        grey = (jax.lax.slice_in_dim(moments, 0, 3, axis=-1) * _LUMA).sum(-1).astype(clips.dtype)
+        grey = (jax.lax.slice_in_dim(moments, 0, 3, axis=-1) * LUMA).sum(-1).astype(clips.dtype)
         whole, patches = self.encoder(grey)
         by_clip = patches.reshape(*clips.shape[:2], *patches.shape[1:])
         patches = tap("patches", by_clip).reshape(patches.shape)
@@ -87,7 +87,7 @@ def summarise(moments: Any) -> Any:
     return moments.__array_namespace__().concat(parts, axis=-1)
 
 
-_SHAPES = {"dino_motion": dino.Shape(384, 12, 9), "dino_motion_mini": dino.Shape(64, 2, 1)}
+SHAPES = {"dino_motion": dino.Shape(384, 12, 9), "dino_motion_mini": dino.Shape(64, 2, 1)}
 MODELS: dict[str, Factory] = {
-    name: functools.partial(FrozenClassifier, shape) for name, shape in _SHAPES.items()
+    name: functools.partial(FrozenClassifier, shape) for name, shape in SHAPES.items()
 }

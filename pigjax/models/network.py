@@ -204,8 +204,20 @@ def frozen_params(weights: Weights) -> Tree:
     return weights.params[STUDENTS[0]][JOINT]
 
 
-def with_head(weights: Weights, head: Tree) -> Weights:
-    return weights._replace(params={STUDENTS[0]: {JOINT: frozen_params(weights) | {"head": head}}})
+def with_parts(weights: Weights, **parts: Tree) -> Weights:
+    return weights._replace(params={STUDENTS[0]: {JOINT: frozen_params(weights) | parts}})
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def with_encoder_in(weights: Weights, dtype: jnp.dtype) -> Weights:
+    """Rounds a frozen model's kernels once, which every batch would round anew."""
+
+    def rounded(path: tuple, leaf: jax.Array) -> jax.Array:
+        return leaf.astype(dtype) if path[-1].key == "kernel" else leaf
+
+    return with_parts(
+        weights, encoder=jax.tree.map_with_path(rounded, frozen_params(weights)["encoder"])
+    )
 
 
 def only_student(tree: Tree, number: int) -> Tree:

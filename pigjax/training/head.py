@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import Ridge
+from scipy.sparse.linalg import cg
 
 from pigjax.inference.calibration import fit_temperature
 from pigjax.models.frozen import Head
@@ -36,27 +36,24 @@ class HeadFitter:
         """A clip weighs no more for having many windows, and somewhat more if its class is rare."""
         rarity = np.bincount(labels)[labels] ** -0.5
         counts = np.array([len(clip.windows) for clip in clips])
+        weights = (rarity / rarity.mean() / counts).repeat(counts).astype(np.float32)
         x = np.concatenate([clip.windows for clip in clips])
-        mean, variance = x.mean(0), x.var(0)
+        y = GAIN * np.eye(self.classes, dtype=np.float32)[labels.repeat(counts)]
         # The floor keeps a feature that never varied in training from ruling when it does.
-        scale = np.sqrt(self.importance / (variance + 1e-4)).astype(np.float32)
-        x -= mean
+        scale = np.sqrt(self.importance / (x.var(0) + 1e-4)).astype(np.float32)
+        x_mean, y_mean = (weights @ values / weights.sum() for values in (x, y))
+        x -= x_mean
         x *= scale
-        solver = Ridge(
-            self.recipe.weight_decay,
-            solver="lsqr",
-            max_iter=self.recipe.epochs,
-            tol=1e-6,
-            copy_X=False,
-        )
-        targets = GAIN * np.eye(self.classes, dtype=np.float32)[labels]
-        solver.fit(
-            x, targets.repeat(counts, axis=0), (rarity / rarity.mean() / counts).repeat(counts)
-        )
-        kernel = solver.coef_.T * scale[:, None]
-        return Head(
-            kernel.astype(np.float32), (solver.intercept_ - mean @ kernel).astype(np.float32)
-        )
+        x *= (roots := np.sqrt(weights)[:, None])
+        kernel = self._ridge(x, (y - y_mean) * roots) * scale[:, None]
+        return Head(kernel, y_mean - x_mean @ kernel)
+
+    def _ridge(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """[D, classes]. scikit-learn's iterative solvers would read every clip for every class."""
+        gram = x.T @ x
+        gram[np.diag_indices_from(gram)] += self.recipe.weight_decay
+        columns = [cg(gram, own, rtol=1e-5, maxiter=self.recipe.epochs)[0] for own in y.T @ x]
+        return np.stack(columns, axis=1)
 
     def temperature(
         self, clips: Sequence[Summaries], labels: np.ndarray, folds: Sequence[set[int]]

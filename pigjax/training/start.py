@@ -46,8 +46,8 @@ class Start:
         """Refuses missing or damaged weights before the long work of preparing the clips."""
         if self.parent:
             self.parent.read_weights()
-        elif description.network().is_frozen:
-            self.weights(description, seed=0)
+        elif self.source != "random":
+            jax.eval_shape(lambda: self.weights(description, seed=0))  # It draws no numbers.
 
     def check(self, description: Description) -> None:
         if self.parent and description.network().is_frozen:
