@@ -15,7 +15,7 @@ from pigjax.data.preprocessing import Preprocessing
 from pigjax.data.records import Records
 from pigjax.formats import jpeg
 from pigjax.formats.video import read_clip
-from pigjax.inference.views import Viewing, view_corners
+from pigjax.inference.views import Viewing, cut_moments, view_corners
 
 ENDLESS = 10**9
 WORKERS = joblib.cpu_count()
@@ -92,6 +92,14 @@ class ViewedClips(Dataset):
             [view.window(length, c[0]) for c in corners], return_inverse=True
         )
         return np.stack([view.picture(record, n) for n in needed]), places, [c[1:] for c in corners]
+
+
+class ClipMoments(ViewedClips):
+    """The frame of each moment that a clip's views need: uint8 [N, S, S, 3]."""
+
+    def __getitem__(self, number: int) -> np.ndarray:  # type: ignore[override]
+        cuts = cut_moments(self.records[number % len(self.records)], self.view, self.viewing).cuts
+        return np.stack([cut.frames[0][..., :3] for cut in cuts])
 
 
 def endless(dataset: Dataset, batch_size: int | None) -> Iterator[Any]:

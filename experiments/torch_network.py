@@ -14,6 +14,8 @@ from pigjax.storage.description import Description
 
 
 def check_supported(description: Description) -> None:
+    if description.network().is_frozen:
+        return
     pmbscns = [name for name in slowfast.ARCHITECTURES if name.startswith("pmbscn")]
     known = pmbscns if description.method == "pmbscn" else [*resnet.ARCHITECTURES]
     for name in description.students:

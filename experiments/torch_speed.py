@@ -10,9 +10,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
+import torch._inductor.config
+from torch import nn
 
 from experiments import torch_twin
-from experiments.torch_data import WORKERS, DecodedCrops, PreparedCrops, ViewedClips, endless
+from experiments.torch_data import (
+    WORKERS,
+    ClipMoments,
+    DecodedCrops,
+    PreparedCrops,
+    ViewedClips,
+    endless,
+)
+from experiments.torch_dino import Encoder
 from experiments.torch_network import TorchNetwork
 from pigjax.benchmark import machine
 from pigjax.benchmark.measurement import Measurement
@@ -21,11 +31,13 @@ from pigjax.benchmark.tasks import clips_to_fill, random_batch
 from pigjax.benchmark.timing import Timer, Work, seconds
 from pigjax.errors import UserError
 from pigjax.inference.views import Viewing
+from pigjax.models.frozen import SHAPES
+from pigjax.storage.description import Description
 
 SETTINGS = {
     "eager": "as the papers ran it: float32, with the default TF32 setting",
     "tuned": "pigjax's precision, channels last, cuDNN autotuning, fused SGD, folded batch norm",
-    "compiled": "the same with torch.compile and CUDA graphs",
+    "compiled": "the same with torch.compile, CUDA graphs and, to predict, frozen weights",
 }
 
 
@@ -165,34 +177,21 @@ class Peer:
     def _predictions(self, batch_size: int) -> tuple[Work, int]:
         described = self.bench.job.description
         description = dataclasses.replace(described, students=described.students[:1])
-        network = TorchNetwork(description, 0, channels_last=self.is_tuned).to(self.device).eval()
-        if self.is_tuned:
-            network.fold_norms()
-            network.models.to(
-                getattr(torch, self.precision)
-            )  # Or autocast would cast at each call.
-        if self.setting == "compiled":
-            network.compile_parts()
         view, viewing = description.preprocessing, Viewing(description.windows, description.crops)
-        clips = endless(
-            ViewedClips(self.bench.random_clips().records("train"), view, viewing), None
-        )
+        records, network = self.bench.random_clips().records("train"), self._deployed(description)
+        if view.moments:
+            moments = ClipMoments(records, view, viewing)
+            clips = (own.to(self.device, non_blocking=True) for own in endless(moments, None))
+            stream: Iterator[torch.Tensor] = itertools.chain.from_iterable(clips)
+            cuts = len(moments[0])
+        else:
+            stream, cuts = self._views(ViewedClips(records, view, viewing)), viewing.views
+        unit = clips_to_fill(batch_size, cuts)
 
-        def views() -> Iterator[torch.Tensor]:
-            side = view.test_side
-            for frames, places, squares in clips:
-                frames, places = (
-                    part.to(self.device, non_blocking=True) for part in (frames, places)
-                )
-                for numbers, (top, left) in zip(places, squares, strict=True):
-                    yield frames[:, top : top + side, left : left + side][numbers]
-
-        stream, unit = views(), clips_to_fill(batch_size, viewing.views)
-
-        @torch.inference_mode()
+        @torch.no_grad()
         def work(count: int) -> None:
             results = []
-            for _ in range(math.ceil(count * unit * viewing.views / batch_size)):
+            for _ in range(math.ceil(count * unit * cuts / batch_size)):
                 torch.compiler.cudagraph_mark_step_begin()
                 with self._autocast():
                     results.append(
@@ -201,6 +200,30 @@ class Peer:
             torch.cat(results).cpu()
 
         return work, unit
+
+    def _deployed(self, description: Description) -> nn.Module:
+        network: Encoder | TorchNetwork
+        if description.preprocessing.moments:
+            side = description.preprocessing.short_side
+            weighty: nn.Module = (network := Encoder(SHAPES[description.students[0]], side).eval())
+        else:
+            network = TorchNetwork(description, 0, channels_last=self.is_tuned).eval()
+            weighty = network.models
+            if self.is_tuned:
+                network.fold_norms()
+        network.to(self.device)
+        weighty.to(getattr(torch, self.precision))  # Or autocast would cast at each call.
+        if self.setting == "compiled":
+            torch._inductor.config.freezing = True
+            network.compile_parts()
+        return network
+
+    def _views(self, clips: ViewedClips) -> Iterator[torch.Tensor]:
+        side = clips.view.test_side
+        for frames, places, squares in endless(clips, None):
+            frames, places = (part.to(self.device, non_blocking=True) for part in (frames, places))
+            for numbers, (top, left) in zip(places, squares, strict=True):
+                yield frames[:, top : top + side, left : left + side][numbers]
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")

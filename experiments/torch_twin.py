@@ -99,7 +99,7 @@ def to_torch(
 ) -> dict[str, torch.Tensor]:
     """pigjax's weights, statistics or gradients, under PyTorch's names and in its layouts."""
     names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-    axes = {1: (0,), 2: (1, 0), 5: (0, 4, 3, 1, 2)}
+    axes = {1: (0,), 2: (1, 0), 3: (2, 0, 1), 5: (0, 4, 3, 1, 2)}
     tensors = {}
     for state in states:
         for path, value in jax.tree.leaves_with_path(state[student][stream]):

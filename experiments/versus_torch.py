@@ -2,6 +2,7 @@
 
     python -m experiments.versus_torch --config=pmbscn
     python -m experiments.versus_torch --config=tsml
+    python -m experiments.versus_torch --config=recommended
 
 Settings change as for training, with --config.KEY=VALUE.
 """

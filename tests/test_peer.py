@@ -11,13 +11,15 @@ import pytest
 
 from pigjax import settings
 from pigjax.inference.views import Viewing, cut_views
+from pigjax.models import frozen, motion
 from pigjax.models.network import Weights
 from pigjax.training.losses import mutual_loss
 from pigjax.workflows import open_dataset
-from tests.runs import tiny_config, with_random_norms
+from tests.runs import frozen_config, tiny_config, with_random_norms
 
 torch = pytest.importorskip("torch")
 torch_data = pytest.importorskip("experiments.torch_data")
+torch_dino = pytest.importorskip("experiments.torch_dino")
 torch_network = pytest.importorskip("experiments.torch_network")
 
 
@@ -51,6 +53,20 @@ def test_the_peer_has_the_same_loss_and_predictions(method, chosen):
     np.testing.assert_allclose(
         peer(torch.tensor(crops)).detach(), jax.jit(network.logits)(weights, clips), atol=1e-4
     )
+
+
+@pytest.mark.usefixtures("exact_arithmetic")
+def test_the_peer_encodes_moments_alike():
+    description = settings.description(frozen_config(""), list("abc"))
+    network, view = description.network(), description.preprocessing
+    weights = network.initialise(seed=0)
+    moments = np.random.default_rng(0).integers(256, size=view.view_shape, dtype=np.uint8)
+    peer = torch_dino.Encoder(frozen.SHAPES["dino_motion_mini"], view.short_side)
+    peer.load(weights)
+    theirs = peer(torch.tensor(moments[..., :3])).detach()
+    clips = view.normalise(jax.numpy.asarray(moments[None]), np.float32)
+    [ours] = jax.jit(network.frozen_model(weights).describe)(clips)
+    np.testing.assert_allclose(theirs, ours[:, motion.WIDTH :][:, : theirs.shape[1]], atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["pmbscn", "tsml"])
