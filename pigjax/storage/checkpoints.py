@@ -3,17 +3,14 @@
 import contextlib
 import functools
 import glob
-import json
 import os
 import re
 import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
 from pigjax import hosts
@@ -22,6 +19,7 @@ from pigjax.errors import UserError
 from pigjax.models.network import Tree
 from pigjax.progress import log
 from pigjax.storage.description import Description
+from pigjax.storage.integrity import checksum
 
 
 class Saved(NamedTuple):
@@ -57,7 +55,7 @@ class Checkpoints:
             arrays=ocp.args.PyTreeSave(arrays),
             description=ocp.args.JsonSave(self._description.to_json()),
             history=ocp.args.JsonSave(history),
-            checksum=ocp.args.JsonSave({"crc32": _checksum(arrays, history)}),
+            checksum=ocp.args.JsonSave({"crc32": checksum(arrays, history)}),  # Orbax keeps none.
         )
         if self._manager is None:  # Only now, since it would read the damaged ones.
             options = ocp.CheckpointManagerOptions(
@@ -103,26 +101,13 @@ def _read(folder: Path, shapes: Tree, sharding: jax.sharding.Sharding) -> Saved:
         handler = ocp.CompositeCheckpointHandler(handler_registry=_handlers(folder))
         with ocp.Checkpointer(handler) as checkpointer:
             restored = checkpointer.restore(folder, items)
-        if restored["checksum"]["crc32"] != _checksum(restored["arrays"], restored["history"]):
+        if restored["checksum"]["crc32"] != checksum(restored["arrays"], restored["history"]):
             raise ValueError("it does not match its checksum")
     except (jax.errors.JaxRuntimeError, MemoryError, PermissionError):
         raise  # No fault of the files.
     except Exception as error:  # Orbax reports damage as anything up to a bare Exception.
         raise UserError(f"{folder} is damaged: {_cause(error)}.") from error
     return Saved(int(folder.name), restored["arrays"], restored["history"])
-
-
-def _checksum(arrays: Tree, history: dict[str, Any]) -> int:
-    """Orbax keeps none. The devices do the sums, so that no array is copied for it."""
-    sums = jax.device_get([_sum_of_bits(leaf) for leaf in jax.tree.leaves(arrays)])
-    return zlib.crc32(json.dumps([list(map(int, sums)), history], sort_keys=True).encode())
-
-
-@jax.jit
-def _sum_of_bits(array: jax.Array) -> jax.Array:
-    """Exact on any device. Each word has an odd weight of its own, so no one change is lost."""
-    words = jax.lax.bitcast_convert_type(array, jnp.uint32).ravel()
-    return (words * (2 * jnp.arange(len(words), dtype=jnp.uint32) + 1)).sum()
 
 
 def _set_aside(folder: Path) -> None:

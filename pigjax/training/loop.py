@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 
 from pigjax import hosts
 from pigjax.data.batches import Feed
 from pigjax.devices import Devices
-from pigjax.models.network import Tree, Weights
+from pigjax.models.network import Weights
 from pigjax.progress import Progress, log
 from pigjax.stopping import PostponedStop
 from pigjax.storage.checkpoints import Checkpoints
+from pigjax.storage.integrity import is_finite
 from pigjax.training.history import History, Row
 from pigjax.training.recipe import Recipe
 from pigjax.training.step import Outcome, State
@@ -82,7 +82,7 @@ def fit(
 
             if save:
                 arrays = {"latest": trainer.gather(state), "best": best}
-                if not _is_finite(arrays["latest"]):
+                if not is_finite(arrays["latest"]):
                     raise history.divergence("The weights became NaN or infinite")
                 checkpoints.save(step, arrays, dataclasses.asdict(history))
                 saved_at = time.monotonic()
@@ -118,16 +118,6 @@ def _resume(
 def _copy(weights: Weights, devices: Devices) -> Weights:
     """The step overwrites the state that it is given."""
     return jax.device_put(weights, devices.replicated, may_alias=False)
-
-
-def _is_finite(arrays: Tree) -> bool:
-    """Array by array, since one program over all of them takes half a minute to compile."""
-    return all(jax.device_get([_all_finite(leaf) for leaf in jax.tree.leaves(arrays)]))
-
-
-@jax.jit
-def _all_finite(array: jax.Array) -> jax.Array:
-    return jnp.isfinite(array).all()
 
 
 def _describe(row: Row, epochs: int) -> str:
