@@ -14,14 +14,7 @@ from pigjax.analysis.recordings import Placed, Recording, list_recordings, place
 from pigjax.analysis.store import Finished, Store
 from pigjax.analysis.windows import Slider
 from pigjax.data.annotations import LeftOut
-from pigjax.data.clips import (
-    UNCERTAIN,
-    Clip,
-    first_few,
-    name_key,
-    shares_footage,
-    with_digests,
-)
+from pigjax.data.clips import UNCERTAIN, Clip, first_few, name_key, shares_footage, with_digests
 from pigjax.data.decoding import check_fps
 from pigjax.data.faults import Faults
 from pigjax.data.sources import Reading, describe_left_out
@@ -70,10 +63,8 @@ def analyze(
     """
     check_fps(fps)
     stored, folder, left_out = StoredModel.open(model), AnalysisFolder(Path(out)), LeftOut()
-    classes, listed = (
-        stored.description.classes,
-        list_recordings(Path(recordings), tracks, fps, names),
-    )
+    classes = stored.description.classes
+    listed = list_recordings(Path(recordings), tracks, fps, names)
     least = bouts.default_confidence(len(classes)) if min_confidence is None else min_confidence
     labelling = bouts.Labelling(classes, smooth_s, least)
     _check_model(stored, listed, whole_frame)

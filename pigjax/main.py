@@ -71,7 +71,7 @@ def run() -> None:
 def run_program(program: Program) -> None:
     """Sets the process up for a program, runs it and exits."""
     _restart_with_huge_pages()
-    gc.set_threshold(10_000)  # At Python's own 700, collecting takes a fifth of the imports' time.
+    gc.set_threshold(10_000)  # At Python's own 700, collecting slows the imports.
     signal.signal(signal.SIGTERM, _terminate)
     from absl import logging as absl_logging
     from tqdm.contrib.logging import logging_redirect_tqdm

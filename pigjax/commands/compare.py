@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from pigjax.benchmark.measurement import Measurement, read_measurements
 from pigjax.commands.flags import picture_path
 from pigjax.errors import UserError
-from pigjax.files import whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +36,7 @@ def run(arguments: Sequence[str]) -> int:
     table = as_table(list(dict.fromkeys(results)))  # Files may have been joined before.
     print(speed_table(table))
     if options.csv:
-        with whole(options.csv) as partial:
-            write_csv(table, partial)
+        write_csv(table, options.csv)
     if options.figure:
         if len(table) > MOST_BARS:
             raise UserError(

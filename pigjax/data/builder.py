@@ -12,14 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from pigjax.data.clips import (
-    SPLITS,
-    Clip,
-    class_names,
-    first_few,
-    name_key,
-    with_digests,
-)
+from pigjax.data.clips import SPLITS, Clip, class_names, first_few, name_key, with_digests
 from pigjax.data.decoding import Decoded, Sampling
 from pigjax.data.faults import Faults
 from pigjax.data.local_tfds import LocalBuilder, LocalInfo
@@ -174,7 +167,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
     ) -> dict[str, list[Callable[[], Iterator[tuple[int, dict[str, Any]]]]]]:
         # TFDS writes split by split on one thread. Decoding into a spool first reads each video
         # once, however many splits its events are in, and on every core.
-        unreadable = self._spool.fill(dict(enumerate(self.split.clips)), self._prepared_before)
+        unreadable = self._spool.fill(self.split.clips, self._prepared_before)
         self.info.metadata.update(self._metadata(unreadable))
         self._check_enough_was_read()
         return {

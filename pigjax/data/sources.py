@@ -32,7 +32,7 @@ class Reading:
     """How a source's labels and videos are to be taken."""
 
     labels: str = ""  # Changes, as `events.relabelled` takes them.
-    tracks: PathLike | None = None  # A file of tracks or regions, or a folder of one a video.
+    tracks: PathLike | None = None  # A file of tracks or regions, or a folder of them.
     videos: PathLike | None = None  # Where an annotation file's videos are, if not beside it.
     fps: float | None = None
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,15 +25,13 @@ class Spool:
 
     def fill(
         self,
-        clips: Mapping[int, Clip],
+        clips: Sequence[Clip],
         find_earlier: Callable[[Iterable[int]], Iterable[tuple[int, Decoded]]],
     ) -> dict[int, str]:
         """Decodes those that are neither here nor found earlier. Returns why any are unreadable."""
-        due = {index: clip for index, clip in clips.items() if not self.size(index)}
-        unreadable = {}
-        with Progress(
-            desc="Preparing", initial=len(clips) - len(due), total=len(clips)
-        ) as progress:
+        due = {index: clip for index, clip in enumerate(clips) if not self.size(index)}
+        unreadable, done = {}, len(clips) - len(due)
+        with Progress(desc="Preparing", initial=done, total=len(clips)) as progress:
             for index, decoded in find_earlier(list(due)):
                 self._put(index, self._packed(decoded))
                 del due[index]
@@ -46,7 +44,7 @@ class Spool:
                     else:
                         self._put(indices[number], result)
                     progress.update()
-        return dict(sorted(unreadable.items()))
+        return unreadable
 
     def size(self, index: int) -> int:
         """In bytes. It is 0 for a clip that is not here."""

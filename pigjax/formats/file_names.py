@@ -10,7 +10,7 @@ _TIME = {"%Y": "year", "%m": "month", "%d": "day", "%H": "hour", "%M": "minute",
 _PEN = "(?P<pen>[^/]+?)"
 _PARTS = {
     **{code: rf"(?P<{name}>\d\d)" for code, name in _TIME.items()},
-    "%Y": r"(?P<year>\d{4})",
+    "%Y": r"(?P<year>(?:19|20)\d\d)",
     "{pen}": _PEN,
     "*": "[^/]*?",
 }

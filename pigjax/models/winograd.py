@@ -31,10 +31,9 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     (batch, length, height, width, inputs), (outputs, *_, taps, _) = x.shape, kernel.shape
     tiles = _tiles(_tiles(jax.lax.collapse(x, 0, 2), axis=2), axis=2)  # [6, 6, B T, H/4, W/4, C]
     values = jnp.matmul(_OF_INPUT, tiles.reshape(SPAN**2, -1))
+    values = values.reshape(SPAN**2, batch, length, -1, inputs)
     # Frames take on their neighbours only now, so that each is evaluated once.
-    values = unfold(
-        values.reshape(SPAN**2, batch, length, -1, inputs), 2, taps, 1, (taps // 2, taps // 2)
-    )
+    values = unfold(values, 2, taps, 1, (taps // 2, taps // 2))
     terms = jnp.moveaxis(kernel.reshape(outputs, 9, -1), 1, 0)
     products = jnp.einsum(
         "pnc,poc->pno",

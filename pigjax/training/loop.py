@@ -97,10 +97,8 @@ def fit(
 
 def _vote(stop: PostponedStop, due_at: float) -> tuple[int, bool]:
     """The signal that any host has had, or 0, and whether the lead finds a checkpoint due."""
-    signals, dues = zip(
-        *hosts.from_each(lambda: (stop.asked, time.monotonic() >= due_at)), strict=True
-    )
-    return max(signals), dues[0]
+    votes = hosts.from_each(lambda: (stop.asked, time.monotonic() >= due_at))
+    return max(signal for signal, _ in votes), votes[0][1]
 
 
 def _resume(
