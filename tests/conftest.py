@@ -1,4 +1,3 @@
-import importlib.util
 import itertools
 import os
 from pathlib import Path
@@ -10,16 +9,6 @@ import pigjax
 from pigjax.devices import cache_compilations
 from tests.runs import COLOURS, SHORT, coloured_classes, frozen_config, still_frames, tiny_config
 from tests.videos import make_video
-
-# Tests and their subprocesses share any GPU.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-# Tiny models spend their time compiling. The demonstrations run without these, as users do.
-QUICK_COMPILING = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
-if jax.__version_info__ < (0, 11):
-    QUICK_COMPILING.append("--xla_cpu_use_fusion_emitters=false")
-if not importlib.util.find_spec("jax_plugins"):  # On a GPU, they would slow every kernel.
-    os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
 
 
 def pytest_collection_modifyitems(items):
