@@ -37,7 +37,8 @@ def config_of(method, folder):
 def stored(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with tarfile.open(ARCHIVES / f"format{request.param}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall(folder)
     return folder
 
 
