@@ -66,9 +66,10 @@ def test_a_finished_run_is_not_repeated(finished, colours):
     assert files_of(finished.workdir) == before
 
 
-def test_a_killed_run_ends_as_an_unbroken_one(finished, colours, tmp_path):
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(finished, colours, tmp_path):
     arguments = ["--config=pmbscn:small", *flags(colours)]
-    kill_at_checkpoint(6, tmp_path, *arguments)  # In the middle of an epoch.
+    for step in (6, 15):  # In the middle of epochs.
+        kill_at_checkpoint(step, tmp_path, *arguments)
     _, progress = command(f"--workdir={tmp_path}", *arguments)
     assert "Resuming after step" in progress
     assert_same_run(tmp_path, finished.workdir)
