@@ -1,4 +1,4 @@
-"""Labels from BORIS, CVAT and the Edinburgh dataset, and crops that follow tracks."""
+"""Labels from BORIS, CVAT and the Edinburgh dataset."""
 
 import json
 import shutil
@@ -9,24 +9,12 @@ import pytest
 import pigjax
 from pigjax.data.decoding import Sampling, decode_frames_of
 from pigjax.data.sources import Reading, read_source
-from pigjax.data.subjects import read_subjects
 from pigjax.errors import UserError
-from pigjax.formats import boris, jpeg, spans
-from pigjax.formats.timing import timing_of
-from pigjax.formats.video import probe
-from pigjax.main import main
+from pigjax.formats import boris
+from tests.reading import table
 from tests.runs import frozen_config
-from tests.videos import make_video, spoil
-
-
-def events(source, **reading):
-    clips = read_source(source, Reading(**reading)).clips
-    return [(c.name, c.subject, c.label, *np.round(c.span, 3).tolist()) for c in clips]
-
-
-def written(file, text):
-    file.write_text(text)
-    return file
+from tests.scoring import events, project, state
+from tests.videos import make_video
 
 
 @pytest.fixture
@@ -35,27 +23,6 @@ def folder(tmp_path):
     make_video(tmp_path / "a.mp4", 100, fps=10)
     make_video(tmp_path / "videos/b.mp4", 100, fps=10)
     return tmp_path
-
-
-def project(folder, marks, videos=("C:\\pigs\\A.mp4", "/home/pigs/b.mp4"), offset=0):
-    kinds = {"eat": "State event", "lie": "State event", "bite": "Point event"}
-    content = {
-        "behaviors_conf": {code: {"code": code, "type": kind} for code, kind in kinds.items()},
-        "observations": {
-            "day 1": {
-                "type": "MEDIA",
-                "file": {"1": videos},
-                "time offset": offset,
-                "events": marks,
-            },
-            "by eye": {"type": "LIVE", "file": [], "events": [[1, "", "eat", "", ""]]},
-        },
-    }
-    return written(folder / "study.boris", json.dumps(content))
-
-
-def state(label, start, stop, subject="", modifier=""):
-    return [[time, subject, label, modifier, "", 7] for time in (start, stop)]
 
 
 ACROSS = [
@@ -104,7 +71,7 @@ def test_a_project_runs_on_across_its_playlist_from_its_offset(folder):
     ids=["aggregated 7", "aggregated 8", "tabular 7", "tabular 8"],
 )
 def test_every_export_gives_what_the_project_does(folder, text):
-    assert events(written(folder / "export.csv", text)) == ACROSS
+    assert events(table(folder / "export.csv", text)) == ACROSS
 
 
 def test_an_export_that_omits_an_earlier_video_is_refused(folder):
@@ -113,7 +80,7 @@ def test_an_export_that_omits_an_earlier_video_is_refused(folder):
         "b.mp4,14,eat,STATE,5,6\n"
     )
     with pytest.raises(UserError, match=r"cannot be placed.*\.boris"):
-        events(written(folder / "export.csv", text))
+        events(table(folder / "export.csv", text))
 
 
 def test_states_pair_up_by_subject_and_modifier(folder):
@@ -129,7 +96,7 @@ def test_an_unpaired_start_and_an_unmatched_video_are_named(folder):
         "1,a.mp4,eat,START\n2,a.mp4,eat,START\n3,a.mp4,eat,STOP\n"
     )
     with pytest.raises(UserError, match="row 2: 'eat' starts at 1 s"):
-        events(written(folder / "export.csv", rows))
+        events(table(folder / "export.csv", rows))
     with pytest.raises(UserError, match=r"no video named c\.mp4"):
         events(project(folder, state("eat", 1, 2), ["D:/c.mp4"]))
 
@@ -163,7 +130,7 @@ def test_a_written_project_reads_back_and_no_time_has_two_labels(folder, seed):
             for span in edges.reshape(4, 2).tolist()
         ]
     content = boris.project("p", ["a", "b"], {"o": (boris.Media("a.mp4", 10, 10, ""), states)})
-    source = written(folder / "p.boris", json.dumps(content))
+    source = table(folder / "p.boris", json.dumps(content))
     [read] = boris.read_project(source)
     assert sorted(own[:4] for own in read.states) == sorted(own[:4] for own in states)
     for time in np.arange(10) + 0.5:
@@ -176,7 +143,7 @@ def cvat(folder, tracks, meta=""):
     text = (
         f"<annotations><meta><task><source>a.mp4</source>{meta}</task></meta>{tracks}</annotations>"
     )
-    return written(folder / "annotations.xml", text)
+    return table(folder / "annotations.xml", text)
 
 
 def box(frame, left=0, behaviour=None, outside=0):
@@ -233,7 +200,7 @@ def test_edinburgh_entries_mark_changes_at_six_frames_a_second(tmp_path):
         }
         for n, label, visible, x in changes
     ]
-    written(
+    table(
         tmp_path / "day/000002/output.json",
         json.dumps({"objects": [{"id": "7", "frames": frames}]}),
     )
@@ -263,105 +230,7 @@ def test_edinburgh_entries_mark_changes_at_six_frames_a_second(tmp_path):
 )
 def test_a_wrong_file_is_named_with_its_fault(folder, name, text, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
-        events(written(folder / name, text))
-
-
-@pytest.fixture
-def moving(tmp_path):
-    """A white square that crosses a dark frame, and its track with a gap from 2 to 3 s."""
-    frames = np.zeros((50, 60, 160, 3), np.uint8)
-    for number, frame in enumerate(frames):
-        frame[20:40, 20 + 2 * number : 40 + 2 * number] = 255
-    make_video(tmp_path / "a.mp4", list(frames), fps=10)
-    rows = [
-        f"{n + 1},3,{20 + 2 * n},20,20,20,1,-1,-1,-1"
-        for n in range(50)
-        if not 20 <= n < 30 and n != 9
-    ]
-    return written(tmp_path / "a.txt", "\n".join(rows))
-
-
-def test_a_subjects_events_become_crops_that_follow_it(moving):
-    source = project(
-        moving.parent, [*state("eat", 0.5, 4.5, "Pig 03"), *state("lie", 0, 1)], ["a.mp4"]
-    )
-    assert sorted(events(source, tracks=moving)) == [
-        ("a.mp4", "3", "eat", 1, 2),
-        ("a.mp4", "3", "eat", 3, 4.5),
-        ("a.mp4", "3", "lie", 0, 0.5),
-    ]
-    clip = read_source(source, Reading(tracks=moving.parent)).clips[2]
-    [frames] = decode_frames_of([clip], Sampling(10, 26))
-    expected = np.pad(np.full((20, 20), 255), 3)
-    assert max(abs(jpeg.decode_grey(frame) - expected).mean() for frame in frames[2:]) < 4
-    with pytest.raises(UserError, match="no track for the subject 'sow'"):
-        events(project(moving.parent, state("eat", 0, 1, "sow"), ["a.mp4"]), tracks=moving)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
-        lambda text: "frame,id,x,y,w,h\n" + text,
-        lambda text: text.replace(",", " "),
-        lambda text: text.replace(",", ";").replace(";20;1;", ";20,0;1;"),
-        lambda text: "\n".join(reversed(text.split("\n"))),
-    ],
-)
-def test_mot_files_as_they_are_saved_give_one_track(moving, change):
-    timing = timing_of(moving.with_suffix(".mp4"))
-    clean = read_subjects(moving, timing)["3"]
-    assert clean.spans == [(0, 2), (3, 5)]
-    assert (
-        read_subjects(written(moving, change(moving.read_text())), timing)["3"].digest
-        == clean.digest
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("0,1,0,0,5,5", "count frames from 1"),
-        ("1,1,0,0,5,5\n1,1,2,0,5,5", "two boxes"),
-        ("1,1,0,,5,5", "missing"),
-        ("notes", "no tracks"),
-        ("1,1,0,0", "cannot be read"),
-    ],
-)
-def test_wrong_tracks_are_named(moving, text, message):
-    with pytest.raises(UserError, match=f"a.txt.*{message}"):
-        read_subjects(written(moving, text), timing_of(moving.with_suffix(".mp4")))
-
-
-def test_frame_times_need_no_decoding_and_skip_lost_time(tmp_path):
-    video = make_video(tmp_path / "a.ts", 400, options={"g": "25"})
-    np.testing.assert_allclose(timing_of(video).edges[:-1], probe(video).times)
-    assert timing_of(spoil(video, 5, 7)).duration_s == probe(video).duration_s
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_span_is_what_lies_within_others_and_without(seed):
-    rng = np.random.default_rng(seed)
-    span, *others = map(tuple, np.sort(rng.integers(30, size=(5, 2))).tolist())
-
-    def seconds(parts):
-        return [second for part in parts for second in range(*part)]
-
-    covered = set(seconds(others))
-    assert seconds(spans.within(span, spans.union(others))) == [
-        n for n in range(*span) if n in covered
-    ]
-    assert seconds(spans.without(span, spans.union(others))) == [
-        n for n in range(*span) if n not in covered
-    ]
-
-
-def test_inspect_lists_events_and_draws_their_sheet(moving, capsys):
-    source = project(moving.parent, state("eat", 0.5, 1.5, "3"), ["a.mp4"])
-    sheet = moving.parent / "sheet.png"
-    assert main(["inspect", str(source), "--json", f"--tracks={moving}", f"--sheet={sheet}"]) == 0
-    assert json.loads(capsys.readouterr().out).items() >= {"subject": "3", "frames": 10}.items()
-    assert sheet.stat().st_size > 5000
+        events(table(folder / name, text))
 
 
 def test_the_real_samples_give_their_events(real_data, tmp_path):
@@ -411,12 +280,6 @@ def test_the_real_samples_give_their_events(real_data, tmp_path):
         ours["observations"]["o"]["media_info"].keys()
         == real["observations"]["observation #1"]["media_info"].keys()
     )
-
-
-def test_two_animals_never_share_a_track(moving):
-    marks = [*state("eat", 0, 1, "sow 3"), *state("lie", 3, 4, "piglet 3")]
-    with pytest.raises(UserError, match="would both be track 3"):
-        events(project(moving.parent, marks, ["a.mp4"]), tracks=moving)
 
 
 def test_slivers_that_the_rules_leave_are_dropped(folder):

@@ -99,7 +99,7 @@ class ClipBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
 
     def clips(self, split: str) -> list[Clip]:
         """A prepared split's clips, in the order of its records."""
-        return [self.split.clips[index] for index in self.info.metadata["records"].get(split, [])]
+        return [self.split.clips[index] for index in self.info.metadata["records"][split]]
 
     def records(self, split: str) -> Records:
         return records_of(self, split)
